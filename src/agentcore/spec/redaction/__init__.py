@@ -99,7 +99,8 @@ def _redact_built_in(text: str, kinds: Collection[str], label: str) -> str:
 
     # Hiding one number changes the words around the next, so repeat until nothing is left.
     for _ in range(_MAX_PASSES):
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end, kind in find_personal_data(text, label):
             if kind in kinds:
                 pieces += text[done:start], _placeholder(kind)

@@ -27,7 +27,7 @@ _CUE_WORDS = {
 }
 _KIND_OF_CUE = {word: kind for kind, words in _CUE_WORDS.items() for word in words}
 _CUES_AFTER = re.compile(
-    r"[ (-]{1,2}(?:office|mobile|cell|fax|home|work)\b(?! [a-z])|\W{1,2}is my (?:cell|mobile|phone)"
+    r"[ (-]{1,2}(?i:office|mobile|cell|fax|home|work)\b(?! [a-z])|\W{1,2}is my (?:cell|mobile|phone)"
 )
 _REFERENCE_WORDS = _words(
     "order orders purchase invoice invoices bill receipt tracking shipment parcel package delivery consignment awb "
@@ -41,7 +41,9 @@ _LINKING_VERBS = _words("is was are s")
 _FILLERS = _LINKING_VERBS | _words("number numbers no nr num of and or")
 _PREPOSITIONS = _words("for on with to")
 _WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])")
-_BOUNDARY = re.compile(r".*(?:\[REDACTED_[A-Z]+\]|[a-z]{4}[.!?]\s)", re.DOTALL)
+# A placeholder is no cue, or each find would lead to the next. The reach may cut one in half.
+_THROUGH_PLACEHOLDER = re.compile(r"\A(?:.*_)?[A-Z]+\]", re.DOTALL)
+_THROUGH_SENTENCE_END = re.compile(r".*[a-z]{4}[.!?]\s", re.DOTALL)
 
 
 class Context(NamedTuple):
@@ -54,9 +56,11 @@ class Context(NamedTuple):
 def read_context(text: str, start: int, end: int, label: str) -> Context:
     """Read the words around `text[start:end]`. `label` is the key that the text stands under."""
     before = text[start - _REACH_CHARACTERS : start] if start > _REACH_CHARACTERS else f"{label[-40:]} {text[:start]}"
-    boundary = _BOUNDARY.match(before)
-    words = _nearest_words(before[boundary.end() :] if boundary else before)
-    cues = {_KIND_OF_CUE[word] for word in _nearest_words(before) if word in _KIND_OF_CUE}
+    before = _THROUGH_PLACEHOLDER.sub("", before)
+    words = _nearest_words(before)
+    cues = {_KIND_OF_CUE[word] for word in words if word in _KIND_OF_CUE}
+    if earlier_sentences := _THROUGH_SENTENCE_END.match(before):
+        words = _nearest_words(before[earlier_sentences.end() :])
     if _CUES_AFTER.match(text, end) or (
         "number" in words[:3] and not {"my", "new", "his", "her"}.isdisjoint(words[:4])
     ):

@@ -90,7 +90,8 @@ def _context_of_run(text: str, start: int, end: int, label: str) -> Context:
 
 
 def _blanked(text: str, spans: Iterable[Span]) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end, _ in spans:
         pieces += text[done:start], _BLANK * (end - start)
         done = end
