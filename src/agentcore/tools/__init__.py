@@ -1,0 +1,1 @@
+"""Turns one `CallTool` into one untrusted `Result` or `Failure`, and decides nothing."""
