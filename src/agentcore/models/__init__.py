@@ -1,0 +1,1 @@
+"""Turns one `AskModel` into one untrusted `Reply` or `Outage`. Nothing here decides anything."""

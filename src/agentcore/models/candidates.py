@@ -1,0 +1,148 @@
+"""One model in a run's list, and one guarded call to it: breaker, concurrency limit, time-out and cost."""
+
+import asyncio
+import contextlib
+import contextvars
+import time
+import weakref
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any
+
+from msgspec import structs
+
+from agentcore.core.outcomes import Usage
+from agentcore.errors import AgentcoreError, SetupError
+from agentcore.models.client import LLMClient, LLMRequest, LLMResponse, ModelUnavailableError, RequestRejectedError
+from agentcore.models.endpoint import Endpoint, locate, scrub
+from agentcore.models.fake import FakeLLMClient
+from agentcore.models.health import Breaker, Slots
+from agentcore.models.prices import cost_at
+from agentcore.models.providers import ProviderClient
+from agentcore.spec.expressions import ExpressionError
+
+DEFAULT_TIMEOUT_MS = 120_000
+DEFAULT_CONCURRENCY = 256
+_THREADS = 32
+_MAX_REASON_CHARACTERS = 400
+
+_endpoint_breakers: dict[Endpoint, Breaker] = {}
+_endpoint_slots: dict[tuple[Endpoint, int], Slots] = {}
+_client_breakers: dict[int, Breaker] = {}  # by id, since a client need not be hashable
+
+
+class Candidate:
+    """A client under its label. `call` raises only the three errors that a client may, and `ExpressionError`."""
+
+    def __init__(self, label: str, client: LLMClient) -> None:
+        self.label = label
+        self.client = client
+        self.is_fake = isinstance(client, FakeLLMClient)
+        self.breaker = _breaker_of(client)
+        self._slots = Slots(DEFAULT_CONCURRENCY)
+        self._threads: ThreadPoolExecutor | None = None
+        self._complete: Callable[[LLMRequest], Awaitable[Any]] = client.complete
+        if not iscoroutinefunction(client.complete):
+            self._complete, self._slots = self._complete_in_thread, Slots(_THREADS)
+
+    def check(self, *, needs_price: bool) -> None:
+        client = self.client
+        if isinstance(client, ProviderClient):
+            client.check()
+            if needs_price and not client.has_price():
+                raise SetupError("maxCostUsd is set, but its price is not known. Give it a price in the models block.")
+        elif needs_price and getattr(client, "price", None) is None:
+            raise SetupError(
+                "maxCostUsd is set, but its price is not known. Give the client a price attribute: "
+                "dollars per million tokens, as (input, output)."
+            )
+
+    async def call(self, request: LLMRequest) -> tuple[Any, Usage | None]:
+        client = self.client
+        if self.is_fake:
+            return await self._through(self.breaker, request, None)
+        if not isinstance(client, ProviderClient):
+            return await self._queue(self.breaker, self._slots, request, DEFAULT_TIMEOUT_MS)
+        endpoint = locate(client.spec)
+        await client.connect(endpoint)  # before the clock starts
+        limit = client.spec.max_concurrency or DEFAULT_CONCURRENCY
+        self.breaker = breaker = _endpoint_breakers.setdefault(endpoint, Breaker())
+        slots = _endpoint_slots.setdefault((endpoint, limit), Slots(limit))
+        return await self._queue(breaker, slots, request, client.spec.timeout_ms or DEFAULT_TIMEOUT_MS)
+
+    def blame(self, error: Exception, breaker: Breaker, *, probe: bool = False, took_s: float = 0.0) -> Exception:
+        """Tells the breaker what an exception from the client means, and returns the one to raise."""
+        if isinstance(error, ExpressionError):
+            return error
+        text = str(error) if isinstance(error, AgentcoreError) else f"{type(error).__name__}: {error}".rstrip(": ")
+        reason = " ".join(scrub(text).encode(errors="replace").decode().split())[:_MAX_REASON_CHARACTERS]
+        for kind in (SetupError, RequestRejectedError):
+            if isinstance(error, kind):
+                breaker.answered(probe=probe)
+                return kind(reason)
+        retry_after_s = error.retry_after if isinstance(error, ModelUnavailableError) else None
+        breaker.failed(reason, probe=probe, took_s=took_s, retry_after_s=retry_after_s)
+        return ModelUnavailableError(reason)
+
+    async def aclose(self) -> None:
+        if isinstance(self.client, ProviderClient):
+            await self.client.aclose()
+        if self._threads:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+            self._threads = None
+
+    async def _queue(
+        self, breaker: Breaker, slots: Slots, request: LLMRequest, timeout_ms: int
+    ) -> tuple[Any, Usage | None]:
+        # The breaker is consulted on both sides of the queue, since it may open while this call waits.
+        if breaker.is_resting():
+            raise ModelUnavailableError(breaker.reason)
+        async with slots:
+            return await self._through(breaker, request, timeout_ms)
+
+    async def _through(self, breaker: Breaker, request: LLMRequest, timeout_ms: int | None) -> tuple[Any, Usage | None]:
+        probe = breaker.is_open
+        if probe and not breaker.begin_probe():
+            raise ModelUnavailableError(breaker.reason)
+        began = time.monotonic()
+        limit = asyncio.timeout(None if timeout_ms is None else timeout_ms / 1000)
+        try:
+            async with limit:
+                said = await self._complete(request)
+        except Exception as error:
+            late = ModelUnavailableError(f"no answer within {(timeout_ms or 0) / 1000:g} s")
+            cause = late if limit.expired() else error
+            raise self.blame(cause, breaker, probe=probe, took_s=time.monotonic() - began) from None
+        else:
+            breaker.answered(probe=probe)
+        finally:
+            if probe:
+                breaker.end_probe()
+        return said, self.usage_of(said, time.monotonic() - began)
+
+    def usage_of(self, said: Any, took_s: float) -> Usage | None:
+        usage = said.usage if isinstance(said, LLMResponse) else None
+        if self.is_fake:
+            return usage
+        usage = usage or Usage()
+        price = getattr(self.client, "price", None)
+        cost_usd = usage.cost_usd or (cost_at(price, usage) if price else 0.0)
+        return structs.replace(usage, cost_usd=cost_usd, latency_ms=round(took_s * 1000))
+
+    async def _complete_in_thread(self, request: LLMRequest) -> Any:
+        # Not the loop's own pool, where calls that hang would starve name lookups.
+        self._threads = self._threads or ThreadPoolExecutor(_THREADS, thread_name_prefix="agentcore-model")
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        said = await loop.run_in_executor(self._threads, context.run, self.client.complete, request)
+        return await said if isawaitable(said) else said
+
+
+def _breaker_of(client: LLMClient) -> Breaker:
+    breaker = _client_breakers.get(id(client))
+    if breaker is None:
+        breaker = Breaker()
+        with contextlib.suppress(TypeError):  # a client that cannot be weakly referenced has one for each router
+            weakref.finalize(client, _client_breakers.pop, id(client), None)
+            _client_breakers[id(client)] = breaker
+    return breaker
