@@ -25,7 +25,7 @@ _SCALARS = {
 _FUNCTIONS = (
     "size has all exists exists_one map filter contains startsWith endsWith matches int double string bool timestamp "
     "duration lowerAscii upperAscii trim split join replace substring indexOf format sort distinct slice flatten"
-).split(" ")
+)
 _NUMBERS = r"(?:double, int|int, double)"
 # The checker refuses these, yet they evaluate to just what their author means.
 _HARMLESS = re.compile(
@@ -69,7 +69,7 @@ class Scope:
         try:
             name = self._environment.compile(text).return_type().name()
         except RuntimeError as error:
-            return "dyn", [self._explain(reason) for reason in reasons(error) if not _HARMLESS.match(reason)]
+            return "dyn", [self._explain(reason) for reason in reasons(error) if not _is_noise(reason)]
         return "object" if name.startswith("declared.") else name.partition("<")[0].lower(), []
 
     def _explain(self, reason: str) -> str:
@@ -78,7 +78,7 @@ class Scope:
             for root, field in self.variables.items():
                 if field and name in field.fields:
                     return f"Unknown name {name!r}. Did you mean '{root}.{name}'?"
-            hint = suggest(name, [*self.variables, *_FUNCTIONS, "true", "false", "null"])
+            hint = suggest(name, [*self.variables, *_FUNCTIONS.split(), "true", "false", "null"])
             readable = f" It can read {', '.join(self.variables)}. Text needs quotes of its own, as in \"'{name}'\"."
             return f"Unknown name {name!r}.{hint or readable}"
         if match := re.match(r"found no matching overload for '(.*)' applied to '(.*)'", reason):
@@ -91,6 +91,10 @@ class Scope:
                 hint = " Test for a missing value with has()."
             return f"{operator!r} cannot be applied to {types}.{hint}"
         return f"{reason[:1].upper()}{reason[1:]}."
+
+
+def _is_noise(reason: str) -> bool:
+    return "*error*" in reason or bool(_HARMLESS.match(reason))
 
 
 def unknown_member(path: str, name: str, field: Field) -> str:
@@ -116,17 +120,22 @@ def untyped_environment() -> Any:
 
 def _declare_message(file: descriptor_pb2.FileDescriptorProto, fields: Mapping[str, Field]) -> str:
     message = file.message_type.add(name=f"Object{len(file.message_type)}")
+    message.options.deprecated_legacy_json_field_conflicts = True  # or a_b beside aB prints a warning
     name = f"declared.{message.name}"
+    taken = set(fields)
     for index, (key, field) in enumerate(fields.items()):
         number = 20_000 + index  # protobuf reserves some numbers below this
         member = message.field.add(name=key, json_name=key, number=number)
-        if field.of is None:
+        # Protobuf dictates the name of a map's entry. If that name is taken, the map goes unchecked.
+        entry_name = "".join(word[:1].upper() + word[1:] for word in key.split("_")) + "Entry"
+        if field.of is None or (field.type == "map" and (entry_name in taken or entry_name[0].isdigit())):
             _declare_member(file, member, field)
             continue
         if field.type == "list":
             _declare_member(file, member, field.of)
         else:
-            entry = message.nested_type.add(name=f"Map{index}Entry")
+            taken.add(entry_name)
+            entry = message.nested_type.add(name=entry_name)
             entry.options.map_entry = True
             _declare_member(file, entry.field.add(name="key", number=1), Field(type="string"))
             _declare_member(file, entry.field.add(name="value", number=2), field.of)

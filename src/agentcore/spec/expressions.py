@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -177,7 +177,7 @@ def _evaluator(text: str, program: Any, reads: Mapping[Read, bool], scope: Scope
             if result.type() == _ERROR:
                 raise ExpressionError(_explain(text, result.value(), reads, data))
             value = result.plain_value()
-            return value if type(value) is bool else clean_json(value)
+            return value if type(value) is bool else _copy(clean_json(value), sorted)
         except Invalid as error:
             raise ExpressionError(f"`{text}` failed: a value {error.problem}") from None
         except (RuntimeError, ValueError, TypeError, OverflowError) as error:
@@ -236,12 +236,13 @@ def _lookup(in_context: bool, name: str, evaluate: _Evaluate) -> _Evaluate:
         except (KeyError, TypeError):
             return evaluate(context, input, now_ms, extra)  # for its message
         # A tool may change what it is handed, so it gets a copy.
-        return _copy(value) if type(value) is list or type(value) is dict else value
+        return _copy(value, iter) if type(value) is list or type(value) is dict else value
 
     return lookup
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: Any, order: Callable[[Any], Iterable[str]]) -> Any:
+    """CEL's maps come out in an order that differs between processes, so theirs is `sorted`."""
     if type(value) is list:
-        return [_copy(item) for item in value]
-    return {key: _copy(member) for key, member in value.items()} if type(value) is dict else value
+        return [_copy(item, order) for item in value]
+    return {key: _copy(value[key], order) for key in order(value)} if type(value) is dict else value
