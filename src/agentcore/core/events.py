@@ -53,6 +53,10 @@ class Claimed(_Event):
     recovered: bool = False
 
 
+class Released(_Event):
+    """The driver let go. Written only when it has nothing else to write, so that letting go is fenced too."""
+
+
 class Asked(_Event):
     """A request to an agent, a person, another system or child runs. It counts as one exchange."""
 
@@ -92,6 +96,7 @@ class Contributed(_Event):
     """Values that passed the validator."""
 
     request: str
+    step: int = 0
     values: dict[str, Any] = {}
     appended: dict[str, list[Any]] = {}
     cleared: tuple[str, ...] = ()
@@ -193,6 +198,7 @@ class Failed(_Event):
     cause: Cause
     reason: str
     request: str = ""
+    property: str = ""
 
 
 class Delayed(_Event):
@@ -285,5 +291,5 @@ class Ignored(_Event):
 Event = (
     Started | Claimed | Asked | Proposed | Called | Contributed | Returned | Rejected | Faltered | Unreachable
     | Postponed | Joined | Signalled | Woke | Interrupted | Failed | Delayed | Moved | Blocked | Retried | Finished
-    | Cancelled | Acknowledged | Migrated | Ignored
+    | Cancelled | Acknowledged | Migrated | Ignored | Released
 )  # fmt: skip

@@ -46,18 +46,19 @@ class Call(Struct, gc=False):
     args: dict[str, Any]
     flying: bool = True  # an attempt is under way
     doubtful: bool = False  # some attempt may have had its effect
-    refused: bool = False
-    reconciling: bool = False  # the latest attempt asks the `reconcile` tool
-    failures: int = 0
+    reconciling: bool = False  # attempts now go to the `reconcile` tool
+    refused: bool = False  # by the tool that the attempts go to
+    failures: int = 0  # likewise
     reason: str = ""  # of the latest failure
 
 
 class Children(Struct, gc=False):
     inputs: list[Any]
     results: list[Any]
-    running: list[int]
-    begun: int
-    problem: str = ""
+    window: int
+    begun: int = 0
+    running: list[int] = []
+    failed: dict[int, str] = {}
 
 
 class Question(Struct, gc=False):
@@ -118,6 +119,7 @@ class Run(Struct, gc=False):
     deadline_at: int = 0
     idle_moves: int = 0
     crashes: int = 0
+    rejections: int = 0
     error_edges: list[tuple[str, Cause]] = []
 
     # What properties and later states need to know of the past.

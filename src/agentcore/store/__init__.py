@@ -1,0 +1,1 @@
+"""The journal, the mailbox and what is derived from them, on SQLite or PostgreSQL."""

@@ -1,0 +1,119 @@
+"""Group commit: whatever any run has recorded by the time the last commit ends goes into the next, with one sync."""
+
+import asyncio
+from collections.abc import Sequence
+
+from agentcore.store import tallies
+from agentcore.store.database import AMONG, Conflict, Database, Row, among
+from agentcore.store.lease import Lease, Lost, Write
+
+_WHO_HAS_MAIL = f"SELECT DISTINCT run FROM mailbox WHERE run IN {AMONG}"
+_WRITES_PER_COMMIT = 1_000  # bounds how long one transaction keeps the event loop and the write lock
+_VOLATILE_BACKLOG = 256
+
+
+class Commits:
+    """In memory there is nothing to wait for, so writes are put off until something reads or enough have gathered."""
+
+    def __init__(self, database: Database) -> None:
+        self.leases = 0  # held by this process
+        self._database = database
+        self._durable = database.durable
+        self._dirty: dict[Lease, None] = {}
+        self._ready: list[Write] = []
+        self._flusher: asyncio.Task[None] | None = None
+
+    def save(self, lease: Lease) -> None:
+        """Begin to commit what the lease has recorded, without waiting."""
+        self._dirty[lease] = None
+        if self._durable and self._flusher is None:
+            self._flusher = asyncio.create_task(self._flush())
+
+    async def commit(self, lease: Lease) -> None:
+        """Return once all that the lease has recorded is durable. Raises `Lost` or `StoreError`."""
+        if self._durable:
+            waiter = asyncio.get_running_loop().create_future()
+            lease.waiters.append(waiter)
+            self.save(lease)
+            await waiter
+        elif lease.owner is None:
+            self._dirty.pop(lease, None)
+            self._ready.append(lease.take())
+            if len(self._ready) >= _VOLATILE_BACKLOG:
+                await self.catch_up()
+
+    async def execute(self, rows: Sequence[tuple[str, Row]]) -> None:
+        """Commit rows that belong to no lease, all or none. Raises `Conflict` if one meets a unique key."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._ready.append(Write(list(rows), [waiter]))
+        if not self._durable:
+            await self._flush()
+        elif self._flusher is None:
+            self._flusher = asyncio.create_task(self._flush())
+        await waiter
+
+    async def catch_up(self) -> None:
+        """Before a read: write what was put off."""
+        if not self._durable and (self._dirty or self._ready):
+            await self._flush()
+
+    async def drain(self) -> None:
+        if self._flusher is not None:
+            await asyncio.shield(self._flusher)
+
+    async def _flush(self) -> None:
+        try:
+            while self._dirty or self._ready:
+                writes, self._ready = self._ready, []
+                dirty, self._dirty = self._dirty, {}
+                for lease in dirty:
+                    if lease.error is None:
+                        writes.append(lease.take())
+                    else:
+                        _settle(Write([], lease.waiters, lease), lease.error)
+                for first in range(0, len(writes), _WRITES_PER_COMMIT):
+                    await self._write(writes[first : first + _WRITES_PER_COMMIT])
+        finally:
+            self._flusher = None
+
+    async def _write(self, writes: list[Write]) -> None:
+        # Rows are grouped by statement, so the rows of one write must not depend on each other's order.
+        statements: dict[str, list[Row]] = {}
+        for write in writes:
+            for sql, row in write.rows:
+                statements.setdefault(sql, []).append(row)
+        if marks := [write.marks for write in writes if write.marks]:
+            statements[tallies.ADD] = tallies.rows(marks)
+        waiting = [write.lease.run.id for write in writes if write.lease and write.waiters]
+        query = (_WHO_HAS_MAIL, (among(waiting),)) if waiting else None
+        try:
+            alone = len(writes) == 1 and self.leases <= 1
+            with_mail = await self._database.write(list(statements.items()), query, alone)
+        except Conflict as conflict:
+            if len(writes) == 1:
+                return _settle(writes[0], Lost() if writes[0].lease else conflict)
+            await self._write(writes[: len(writes) // 2])
+            return await self._write(writes[len(writes) // 2 :])
+        except Exception as error:
+            for write in writes:
+                _settle(write, error)
+            return None
+        mailed = {run_id for (run_id,) in with_mail}
+        for write in writes:
+            if write.lease is not None:
+                write.lease.held = True
+                write.lease.has_mail |= write.lease.run.id in mailed
+            _settle(write, None)
+        return None
+
+
+def _settle(write: Write, error: Exception | None) -> None:
+    if error is not None and write.lease is not None:
+        write.lease.error = error
+    for waiter in write.waiters:
+        if waiter.done():
+            continue
+        if error is None:
+            waiter.set_result(None)
+        else:
+            waiter.set_exception(error)

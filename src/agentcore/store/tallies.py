@@ -1,0 +1,107 @@
+"""Counts of what runs did, by five-minute period, so that statistics never read the journal.
+
+| metric   | state            | source                     | detail               |
+|----------|------------------|----------------------------|----------------------|
+| accepted | where            | a model, or a kind (below) |                      |
+| rejected | where            | likewise                   | the kind of reason   |
+| fallback | where            |                            |                      |
+| proposed | where            | the model                  |                      |
+| failover | where            | the model passed over      |                      |
+| moved    | from             |                            | to                   |
+| blocked  | where            |                            | the cause            |
+| started  | the first state  |                            |                      |
+| ended    | the last state   |                            | finished, escalated or cancelled |
+
+A source that is no model is `(tool)`, `(person)`, `(event)` or `(child)`. Tokens, cost and latency stand with the
+model call that they belong to; the latency of `ended` is the run's age. A run is counted when its driver lets go.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from agentcore.core import events as e
+from agentcore.core.outcomes import Usage
+from agentcore.core.run import Run
+from agentcore.spec.workflow import Workflow
+from agentcore.store.database import Row
+
+PERIOD_MS = 300_000
+ADD = """
+INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (period, workflow, version, metric, state, source, detail) DO UPDATE SET
+    count = tallies.count + excluded.count, tokens = tallies.tokens + excluded.tokens,
+    cost_usd = tallies.cost_usd + excluded.cost_usd, latency_ms = tallies.latency_ms + excluded.latency_ms
+"""
+
+Scope = tuple[int, str, str]  # period, workflow, version
+Key = tuple[str, str, str, str]  # metric, state, source, detail
+Marks = tuple[Scope, list[Key], list[tuple[Key, int, float, int]]]
+
+
+def marks(workflow: Workflow, run: Run, state: str, events: Iterable[e.Event]) -> Marks:
+    """What these events add, given that they begin in `state`."""
+    keys: list[Key] = []
+    amounts: list[tuple[Key, int, float, int]] = []
+    proposer = "(tool)"
+
+    def charge(usage: Usage) -> None:
+        amounts.append((keys[-1], usage.input_tokens + usage.output_tokens, usage.cost_usd, usage.latency_ms))
+        keys.extend(("failover", state, model, "") for model, _ in usage.failovers)
+
+    for event in events:
+        if type(event) is e.Asked or type(event) is e.Called:
+            continue  # the commonest, and they count for nothing
+        if type(event) is e.Moved:
+            keys.append(("moved", state, "", event.to))
+            state, proposer = event.to, "(tool)"
+        elif type(event) is e.Contributed:
+            if event.via == "fallback":
+                keys.append(("fallback", state, "", ""))
+            else:
+                keys.append(("accepted", state, "(tool)" if event.key else _giver(event), ""))
+            if event.usage:
+                charge(event.usage)
+        elif type(event) is e.Started:
+            keys.append(("started", state := event.state, "", ""))
+        elif type(event) is e.Finished or type(event) is e.Cancelled:
+            how = "cancelled" if isinstance(event, e.Cancelled) else "escalated" if event.escalated else "finished"
+            keys.append(("ended", state, "", how))
+            amounts.append((keys[-1], 0, 0.0, run.now - run.started_at))
+        elif type(event) is e.Rejected:
+            source = proposer if event.tool else "(tool)" if event.key else event.by or "(event)"
+            keys.append(("rejected", state, source, event.kind))
+            if event.usage:
+                charge(event.usage)
+        elif type(event) is e.Proposed:
+            keys.append(("proposed", state, proposer := event.by, ""))
+            if event.usage:
+                charge(event.usage)
+        elif type(event) is e.Returned:
+            keys.append(("accepted", state, proposer, ""))
+        elif type(event) is e.Blocked:
+            keys.append(("blocked", state, "", event.cause))
+        elif type(event) is e.Migrated:
+            state = event.state
+    return (run.now - run.now % PERIOD_MS, workflow.name, str(workflow.version)), keys, amounts
+
+
+def _giver(event: e.Contributed) -> str:
+    if event.via:
+        return f"({event.via})"
+    return event.by if event.at else "(person)" if event.by else "(child)"
+
+
+def rows(all_marks: Sequence[Marks]) -> list[Row]:
+    counts: dict[Scope, Counter[Key]] = {}
+    sums: dict[tuple[Scope, Key], tuple[int, float, int]] = {}
+    for scope, keys, amounts in all_marks:
+        (counts.get(scope) or counts.setdefault(scope, Counter())).update(keys)
+        for key, tokens, cost_usd, latency_ms in amounts:
+            old = sums.get((scope, key), (0, 0.0, 0))
+            sums[scope, key] = old[0] + tokens, old[1] + cost_usd, old[2] + latency_ms
+    # Sorted, so that two transactions take their row locks in the same order.
+    return sorted(
+        (*scope, *key, count, *sums.get((scope, key), (0, 0.0, 0)))
+        for scope, counter in counts.items()
+        for key, count in counter.items()
+    )
