@@ -1,0 +1,408 @@
+"""The keys of a workflow file. These models find unknown keys and wrong types, and give editors a JSON Schema."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from agentcore.errors import InputError
+from agentcore.spec.durations import parse_duration_ms
+from agentcore.spec.fields import FieldType
+from agentcore.spec.limits import MAX_NAME_CHARS
+from agentcore.spec.values import quote
+from agentcore.spec.workflow import CALLER, DEFAULT_AGENT, Effect
+
+_CEL_WORDS = ("true", "false", "null", "in")
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(f"[A-Za-z0-9_-]{{1,{MAX_NAME_CHARS}}}", text):
+        raise ValueError(f"{quote(text)} is not a valid name. Use up to {MAX_NAME_CHARS} letters, digits, _ and -.")
+    return text
+
+
+def _duration_ms(value: Any) -> int:
+    try:
+        return parse_duration_ms(str(value))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _positive(ms: int) -> int:
+    if not ms:
+        raise ValueError("This duration must be above zero.")
+    return ms
+
+
+def field_name_problem(text: str) -> str:
+    if re.fullmatch(f"[A-Za-z_][A-Za-z0-9_]{{0,{MAX_NAME_CHARS - 1}}}", text) and text not in _CEL_WORDS:
+        return ""
+    return f"Expressions could not read a field named {quote(text)}. Use letters, digits and _, with no digit first."
+
+
+def as_cel(value: Any) -> str:
+    """Text is CEL already. Other YAML stands for itself, with CEL wherever it holds text."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_cel, value))}]"
+    if isinstance(value, dict):
+        entries = (f"{json.dumps(key, ensure_ascii=False)}: {as_cel(member)}" for key, member in value.items())
+        return f"{{{', '.join(entries)}}}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _accepts(test: Callable[[Any], bool], wanted: str) -> PlainValidator:
+    """One message for a union, where pydantic would give one for each member."""
+
+    def validate(value: Any) -> Any:
+        if not test(value):
+            raise ValueError(f"This must be {wanted}.")
+        return value
+
+    return PlainValidator(validate)
+
+
+class _OrOne:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]}
+
+
+_Item = TypeVar("_Item")
+Many = Annotated[list[_Item], BeforeValidator(lambda it: it if it is None or type(it) is list else [it]), _OrOne()]
+Name = Annotated[str, AfterValidator(_name)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(ge=1)]
+Money = Annotated[float, Field(ge=0)]
+Cel = Annotated[str, BeforeValidator(as_cel), WithJsonSchema({"description": "A CEL expression."})]
+DurationMs = Annotated[int, PlainValidator(_duration_ms), WithJsonSchema({"type": "string", "examples": ["1h30m"]})]
+TimeoutMs = Annotated[DurationMs, AfterValidator(_positive)]
+Number = Annotated[Any, _accepts(lambda it: type(it) in (int, float), "a number"), WithJsonSchema({"type": "number"})]
+Scalar = Annotated[
+    Any,
+    _accepts(lambda it: isinstance(it, str | int | float), "text or a number"),
+    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
+Arguments = Annotated[
+    list[Scalar],
+    BeforeValidator(lambda it: _refuse_shell(it)),
+    Field(min_length=1),
+]
+CelOrMap = Annotated[
+    Any,
+    _accepts(lambda it: isinstance(it, str | dict), "a CEL expression, or a mapping of them"),
+    WithJsonSchema({"type": ["string", "object"]}),
+]
+Redact = Annotated[
+    Any,
+    _accepts(lambda it: type(it) is bool or (type(it) is list and all(type(k) is str for k in it)), "true or a list"),
+    WithJsonSchema({"type": ["boolean", "array"], "items": {"type": "string"}}),
+]
+History = Annotated[
+    Any,
+    _accepts(lambda it: isinstance(it, int) and it >= 0, "true, false or a number of turns"),
+    WithJsonSchema({"type": ["boolean", "integer"], "minimum": 0}),
+]
+
+
+def _refuse_shell(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("No shell runs a command, so write it as a list: [program, argument, ...].")
+    return value
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel, frozen=True)
+    short: ClassVar[str] = ""  # the key whose value may stand for the whole mapping
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) or value is None else cls.expand(value)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {cls.short: value} if cls.short else value
+
+    @classmethod
+    def short_schema(cls, schema: dict[str, Any]) -> Any:
+        return schema["properties"][cls.short] if cls.short else None
+
+    def given(self, *names: str) -> list[str]:
+        """Those of `names` that the file sets, as the file spells them."""
+        return [to_camel(name) for name in names if name in self.model_fields_set and getattr(self, name) is not None]
+
+
+class FieldKeys(Keys):
+    short = "type"
+    type: FieldType
+    description: str = ""
+    required: bool = True
+    default: Any = None
+    fallback: Any = None
+    values: list[str] = []
+    min: Number | None = None
+    max: Number | None = None
+    min_length: Count | None = None
+    max_length: Positive | None = None
+    overflow: Literal["reject", "truncate"] = "reject"
+    pattern: str | None = None
+    redact: Redact = False
+    of: FieldKeys | None = None
+    fields: dict[str, FieldKeys] = {}
+    min_items: Count | None = None
+    max_items: Positive | None = None
+    append: bool | None = None
+
+
+class GuardKeys(Keys):
+    short = "expression"
+    expression: Cel
+    backend: Literal["cel"] = "cel"
+
+    @classmethod
+    def short_schema(cls, schema: dict[str, Any]) -> Any:
+        return {"type": ["string", "boolean"]}
+
+
+class RuleKeys(GuardKeys):
+    message: str = ""
+
+
+class ActionKeys(Keys):
+    assign: dict[str, Any] = {}
+    set: dict[str, Cel] = {}
+
+
+class EdgeKeys(Keys):
+    to_state: str
+    on_transition: Many[ActionKeys] = []
+
+
+class TransitionKeys(EdgeKeys):
+    guards: Many[GuardKeys] = []
+    delay: DurationMs = 0
+
+
+class TimeoutKeys(EdgeKeys):
+    after: TimeoutMs
+
+
+class OnKeys(EdgeKeys):
+    event: Name
+
+
+class OnErrorKeys(EdgeKeys):
+    short = "toState"
+
+
+class SourceKeys(Keys):
+    agent: str | None = None
+    tool: Name | None = None
+    user: Name | None = None
+    event: Name | None = None
+    workflow: str | None = None
+    args: dict[str, Cel] = {}
+    select: Cel | None = None
+    input: CelOrMap | None = None
+    result: Cel | None = None
+    each: Cel | None = None
+    max_parallel: Positive = 32
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if value not in (DEFAULT_AGENT, CALLER):
+            raise ValueError(
+                "A source is agent, caller, {agent: name}, {tool: name}, {user: role}, {event: name} "
+                "or {workflow: file}."
+            )
+        return {"user": CALLER} if value == CALLER else {"agent": ""}
+
+    @classmethod
+    def short_schema(cls, schema: dict[str, Any]) -> Any:
+        return {"enum": [DEFAULT_AGENT, CALLER]}
+
+
+class RequirementKeys(Keys):
+    name: str
+    source: SourceKeys = Field(alias="from")
+    required: bool = True
+    rules: Many[RuleKeys] = Field([], alias="validate")
+    select: Cel | None = None
+
+
+class LimitKeys(Keys):
+    max_attempts: Positive | None = None
+    max_exchanges_per_stage: Positive | None = None
+    max_exchanges_per_agent_per_stage: Positive | None = None
+    max_outage: DurationMs | None = None
+
+
+class StateKeys(LimitKeys):
+    description: str = ""
+    requires: Many[RequirementKeys] = []
+    parallel: bool = False
+    transitions: Many[TransitionKeys] = []
+    timeout: TimeoutKeys | None = None
+    on: Many[OnKeys] = []
+    on_error: OnErrorKeys | None = None
+    terminal: bool = False
+    escalate: bool | None = None
+    tools: Many[Name] = []
+    reads: Many[str] | None = None
+    models: Many[str] = []
+    policy: LimitKeys | None = None
+
+
+class HttpKeys(Keys):
+    url: str
+    method: Annotated[str, Field(pattern="^[A-Za-z]+$")] = "GET"
+    headers: dict[str, Scalar] = {}
+    follow_redirects: bool = False
+
+
+class McpKeys(Keys):
+    tool: str = ""
+    command: Arguments | None = None
+    url: str | None = None
+    headers: dict[str, Scalar] = {}
+    env: dict[str, Scalar] = {}
+    cwd: str = ""
+
+
+class CommandKeys(Keys):
+    short = "argv"
+    argv: Arguments | None = None
+    args: Arguments | None = None
+    cwd: str = ""
+    env: dict[str, Scalar] = {}
+
+
+class ToolKeys(Keys):
+    description: str = ""
+    python: str | None = None
+    http: HttpKeys | None = None
+    mcp: McpKeys | None = None
+    command: CommandKeys | None = None
+    cwd: str = ""
+    effect: Effect | None = None
+    args: dict[str, Cel] = {}
+    parameters: dict[str, FieldKeys] | None = None
+    guards: Many[RuleKeys] = []
+    select: Cel | None = None
+    writes: Many[str] | None = None
+    redact: Redact = False
+    reconcile: str | None = None
+    timeout: TimeoutMs | None = None
+    max_attempts: Positive = 3
+    max_calls: Positive | None = None
+    max_result_bytes: Positive = 1_000_000
+
+
+class AgentKeys(Keys):
+    can_transition: Many[str] | None = None
+    instructions: str = ""
+    models: Many[str] = []
+    history: History = False
+    external: bool = False
+    guidance: Literal["full", "minimal"] = "full"
+
+
+class PriceKeys(Keys):
+    input: Money
+    output: Money
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"input": value[0], "output": value[1]} if isinstance(value, list) and len(value) == 2 else value
+
+    @classmethod
+    def short_schema(cls, schema: dict[str, Any]) -> Any:
+        return {"type": "array", "items": {"type": "number", "minimum": 0}, "minItems": 2, "maxItems": 2}
+
+
+class ModelKeys(Keys):
+    short = "use"
+    use: str
+    base_url: str | None = None
+    api_key: Scalar | None = None
+    timeout: TimeoutMs | None = None
+    max_tokens: Positive | None = None
+    max_concurrency: Positive | None = None
+    price: PriceKeys | None = None
+
+
+class PolicyKeys(LimitKeys):
+    models: Many[str] = []
+    max_tokens: Positive | None = None
+    max_cost_usd: Money | None = None
+    deadline: TimeoutMs | None = None
+    checkpoint_every: Positive = 16
+    on_error: OnErrorKeys | None = None
+
+
+class PropertyKeys(Keys):
+    name: Name | None = None
+    description: str = ""
+    reach: str | None = None
+    only_through: str | None = None
+    state: str | None = Field(None, alias="in")
+    always: Cel | None = None
+    tool: str | None = None
+    only_when: Cel | None = None
+    at_most: Count | None = None
+    per: Cel | None = None
+    ends_in: Many[str] | None = None
+
+
+class TriggerKeys(Keys):
+    id: Cel
+    each: Cel | None = None
+    input: CelOrMap | None = None
+    event: Cel | None = None
+
+
+class WorkflowKeys(Keys):
+    name: Name
+    version: Scalar = 1
+    description: str = ""
+    initial_state: str
+    input: dict[str, FieldKeys] | None = None
+    context: dict[str, FieldKeys] = {}
+    agents: dict[Name, AgentKeys] = {}
+    models: dict[Name, ModelKeys] = {}
+    tools: dict[Name, ToolKeys] = {}
+    states: dict[Name, StateKeys]
+    on: Many[OnKeys] = []
+    policy: PolicyKeys = PolicyKeys()
+    properties: list[PropertyKeys | None] = []
+    trigger: TriggerKeys | None = None
+
+
+class Document(Keys):
+    """An agentcore workflow."""
+
+    fsm: WorkflowKeys
+
+
+def workflow_schema() -> dict[str, Any]:
+    """JSON Schema of a workflow file. It checks shapes; only loading checks names and expressions."""
+    schema = Document.model_json_schema()
+    for name, definition in schema["$defs"].items():
+        if short := globals()[name].short_schema(definition):
+            schema["$defs"][name] = {"anyOf": [definition, short]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
