@@ -36,7 +36,7 @@ DEFAULT_MAX_TOKENS = 4_096
 _NO_KEY = "none"  # given none at all, the SDKs would send the one in the environment
 _CHARACTERS_PER_TOKEN = 4
 _CONNECT_TIMEOUT_S = 10
-_FINISHES: dict[str | None, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
+_FINISHES: dict[str | None, Literal["stop", "length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
 
 
 @dataclass(frozen=True, slots=True)

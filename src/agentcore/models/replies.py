@@ -10,7 +10,6 @@ from agentcore.core.outcomes import Reply, ToolUse
 from agentcore.models.client import LLMResponse
 
 MAX_REPLY_CHARACTERS = 4_000_000
-MAX_CALLS_PER_REPLY = 64
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _HOPELESS = {
@@ -23,8 +22,6 @@ def read_reply(request: str, by: str, said: Any) -> Reply:
     if isinstance(said, LLMResponse):
         if problem := _HOPELESS.get(said.finish):
             return Reply(request, by, _storable(said.text), problem=problem, hopeless=True)
-        if len(said.calls) > MAX_CALLS_PER_REPLY:
-            return Reply(request, by, problem=f"the reply asks for more than {MAX_CALLS_PER_REPLY} calls at once")
         if said.calls:
             return Reply(request, by, calls=tuple(_read_call(call) for call in said.calls))
         said = said.text if said.values is None else said.values
