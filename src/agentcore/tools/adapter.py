@@ -6,19 +6,15 @@ else is `unknown`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Any
-
-import msgspec
 
 from agentcore.core.outcomes import Failure, FailureKind, Result
 from agentcore.core.requests import CallTool
 from agentcore.errors import AgentcoreError
+from agentcore.spec.values import Invalid, clean_json
 from agentcore.spec.workflow import ToolSpec
 
 MAX_REASON_CHARACTERS = 1_000
-
-_encode = msgspec.json.Encoder().encode
 
 
 class CallError(AgentcoreError):
@@ -27,6 +23,13 @@ class CallError(AgentcoreError):
     def __init__(self, kind: FailureKind, reason: str) -> None:
         super().__init__(reason)
         self.kind: FailureKind = kind
+
+
+class Unfit(CallError):
+    """The arguments failed before the call. No problem quotes a value."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("refused", f"The arguments do not fit: {'; '.join(problems[:10])}.")
 
 
 class Adapter(ABC):
@@ -45,15 +48,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
-        """A model's arguments as the tool will get them. Raises `CallError`, quoting no value, if they do not fit."""
-
-
-def object_schema(properties: Mapping[str, Any], required: list[str]) -> dict[str, Any]:
-    return {"type": "object", "properties": dict(properties), "required": required, "additionalProperties": False}
-
-
-def unfit(problems: list[str]) -> CallError:
-    return CallError("refused", f"The arguments do not fit: {'; '.join(problems[:10])}.")
+        """A model's arguments as the tool will get them. Raises `Unfit`."""
 
 
 def failure(key: str, kind: FailureKind, reason: str) -> Failure:
@@ -67,31 +62,11 @@ def failure(key: str, kind: FailureKind, reason: str) -> Failure:
     return Failure(key, kind, reason.replace("\0", "").encode(errors="replace").decode())
 
 
-def oversized(request: CallTool) -> Result:
-    limit = request.tool.max_result_bytes
-    return Result(
-        request.id, None, problem=f"The result is over {limit:,} bytes. Return less, or raise maxResultBytes."
-    )
-
-
 def result(request: CallTool, value: Any) -> Result:
-    """A result as plain data that shares nothing with the tool, within the tool's size cap."""
+    """A result as plain JSON that shares nothing with the tool, within the tool's size cap."""
     try:
-        plain = msgspec.to_builtins(value, enc_hook=_to_plain, str_keys=True)
-        size_bytes = len(_encode(plain))
+        return Result(request.id, clean_json(value, request.tool.max_result_bytes))
+    except Invalid as error:
+        return Result(request.id, None, problem=f"The result {error.problem}.")  # its path could quote the value
     except Exception as error:
-        cause = str(error) if isinstance(error, TypeError) else type(error).__name__
-        return Result(request.id, None, problem=f"The result is not JSON ({cause}). Return plain data.")
-    return oversized(request) if size_bytes > request.tool.max_result_bytes else Result(request.id, plain)
-
-
-def _to_plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, float):
-        return float(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    raise TypeError(f"it holds a {type(value).__name__}")
+        return Result(request.id, None, problem=f"Reading the result raised {type(error).__name__}.")

@@ -6,14 +6,14 @@ from enum import Enum
 from functools import partial
 from inspect import Parameter, isroutine, unwrap
 from types import SimpleNamespace
-from typing import Annotated, Any, NotRequired, get_type_hints
+from typing import Annotated, Any, NotRequired, cast, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from agentcore.errors import SetupError
-from agentcore.tools.adapter import CallError, unfit
+from agentcore.tools.adapter import Unfit
 
 _SCALARS = (str, int, float, Enum)
 # Their messages may repeat the value.
@@ -85,7 +85,7 @@ class Arguments:
             plain = self._chosen.dump_python(values, mode="json", by_alias=True, round_trip=True, warnings=False)
             # The call converts what was journaled. A type that changes a value every time must see it only once.
             return dict(plain) if _validated(self._chosen, plain) == values else args
-        except (CallError, ValueError):
+        except (Unfit, ValueError):
             return args
 
     def schema(self) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _namespace(function: Any) -> dict[str, Any]:
 
 
 def _adapter(types: dict[str, Any], extra: Any) -> TypeAdapter[dict[str, Any]]:
-    shape = TypedDict("Arguments", types)  # type: ignore[misc]
+    shape = cast(Any, TypedDict)("Arguments", types)
     return TypeAdapter(with_config(ConfigDict(extra=extra, allow_inf_nan=False))(shape))
 
 
@@ -117,9 +117,9 @@ def _validated(adapter: TypeAdapter[dict[str, Any]], args: dict[str, Any]) -> di
     try:
         values: dict[str, Any] = adapter.validator.validate_python(args)
     except ValidationError as error:
-        raise unfit([_problem(detail) for detail in error.errors(include_input=False)]) from None
+        raise Unfit(*map(_problem, error.errors(include_input=False))) from None
     except Exception as error:
-        raise unfit([f"a validator raised {type(error).__name__}"]) from None
+        raise Unfit(f"a validator raised {type(error).__name__}") from None
     return values
 
 

@@ -6,8 +6,7 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
-from difflib import get_close_matches
+from collections.abc import Callable
 from importlib.machinery import PathFinder, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -15,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from agentcore.errors import SetupError
+from agentcore.spec.diagnostics import suggest
 from agentcore.tools.python import Tool
 
 _modules: dict[Path, ModuleType] = {}
@@ -38,15 +38,9 @@ def find_function(target: str, folder: Path) -> Any:
     found: Any = _load_file(folder / source) if source.endswith(".py") else _import(source)
     for part in name.split("."):
         if not hasattr(found, part):
-            raise SetupError(f"{source} has no function '{name}'.{suggestion(part, dir(found))}")
+            raise SetupError(f"{source} has no function '{name}'.{suggest(part, dir(found))}")
         found = getattr(found, part)
     return found
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    by_letters = {other.replace("_", "").lower(): other for other in known}
-    nearest = get_close_matches(name.replace("_", "").lower(), by_letters, n=1, cutoff=0.75)
-    return f" Did you mean '{by_letters[nearest[0]]}'?" if nearest else ""
 
 
 def _import(name: str) -> ModuleType:

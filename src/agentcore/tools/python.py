@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, get_args
 from agentcore.core.outcomes import Failure, Result
 from agentcore.core.requests import CallTool
 from agentcore.errors import SetupError, ToolError
+from agentcore.spec.fields import object_schema
 from agentcore.spec.workflow import Effect, ToolSpec, Workflow
-from agentcore.tools.adapter import Adapter, CallError, failure, object_schema, result, unfit
+from agentcore.tools.adapter import Adapter, CallError, Unfit, failure, result
 from agentcore.tools.call import ToolCall, copied
 from agentcore.tools.settings import Secrets, variables_of
 
@@ -138,13 +139,13 @@ class PythonTool(Adapter):
         while isinstance(function, partial):
             function = function.func
         description = self._tool.description or inspect.getdoc(function) or ""
-        return description, self._arguments.schema() if self._arguments else object_schema({}, [])
+        return description, self._arguments.schema() if self._arguments else object_schema({})
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         if self._arguments:
             return self._arguments.normalise(args)
         if args:
-            raise unfit([f"'{name}' is not an argument" for name in args])
+            raise Unfit(*(f"'{name}' is not an argument" for name in args))
         return args
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from agentcore.spec.workflow import CommandBinding, HttpBinding, McpBinding, ToolSpec, Workflow
-from agentcore.tools.adapter import CallError, unfit
+from agentcore.tools.adapter import CallError, Unfit
 
 KEY_PLACEHOLDER = "call.key"
-SLOT = re.compile(r"\$\{(?P<variable>[A-Za-z_]\w*)\}|\{(?P<argument>call\.key|[A-Za-z_]\w*)\}")
+SLOT = re.compile(r"\{(?P<literal>\{\w+\})\}|\$\{(?P<variable>[A-Za-z_]\w*)\}|\{(?P<argument>call\.key|[A-Za-z_]\w*)\}")
 
 # Masking a value such as "eu" or "1" would corrupt results, so a short one is masked only under a telling name.
 _MIN_SECRET_CHARACTERS = 8
@@ -55,11 +55,13 @@ def fill(text: str, args: Mapping[str, Any] | None = None, place: Callable[[str,
         if name := slot["variable"]:
             if not (value := os.environ.get(name, "").strip("\r\n")):
                 raise CallError("refused", f"The environment variable {name} is not set. Set it, then retry the run.")
-            filled += value
+            filled += value.rstrip("/") if "://" in value and text.startswith("/", end) else value
         elif args is None:
             filled += slot[0]
+        elif slot["literal"]:
+            filled += slot["literal"]
         elif args.get(name := slot["argument"]) is None:
-            raise unfit([f"'{name}' is missing"])
+            raise Unfit(f"'{name}' is missing")
         else:
             filled += place(name, as_text(args[name]), filled) if place else as_text(args[name])
     return filled + text[end:]
@@ -75,6 +77,7 @@ class Secrets:
             if len(value) >= _MIN_SECRET_CHARACTERS or (value and _SECRET_NAME.search(name)):
                 self._names.update(dict.fromkeys(_spellings(value), f"${{{name}}}"))
         longest_first = sorted(self._names, key=len, reverse=True)
+        self.longest = len(longest_first[0]) if longest_first else 0
         self._pattern = re.compile("|".join(map(re.escape, longest_first))) if self._names else None
 
     def mask_text(self, text: str) -> str:
@@ -90,7 +93,7 @@ class Secrets:
             return [self.mask(item) for item in value]
         if isinstance(value, dict):
             return {self.mask_text(name): self.mask(item) for name, item in value.items()}
-        return value
+        return self._names.get(str(value), value) if type(value) is int else value
 
 
 def _spellings(value: str) -> Iterator[str]:

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Mapping
+from importlib.util import find_spec
 from typing import Any, Protocol, TypeVar, cast
 
 from agentcore.core.outcomes import Failure, Result, ToolUse
 from agentcore.core.requests import CallTool, ToolOffer
 from agentcore.errors import SetupError
-from agentcore.spec.workflow import Effect, PythonBinding, State, ToolSpec, Workflow
-from agentcore.tools.adapter import Adapter, CallError, object_schema
-from agentcore.tools.modules import find_function, suggestion
+from agentcore.spec.diagnostics import suggest
+from agentcore.spec.fields import object_schema
+from agentcore.spec.workflow import (
+    CommandBinding,
+    Effect,
+    HttpBinding,
+    McpBinding,
+    PythonBinding,
+    State,
+    ToolSpec,
+    Workflow,
+)
+from agentcore.tools.adapter import Adapter, Unfit
+from agentcore.tools.modules import find_function
 from agentcore.tools.python import PythonTool, Tool
 from agentcore.tools.threads import Threads
 
@@ -51,7 +63,7 @@ class BoundTools:
             return ToolUse(use.tool, use.args, "The arguments must be a JSON object.")
         try:
             return ToolUse(use.tool, adapter.check(use.args))
-        except CallError as error:
+        except Unfit as error:
             return ToolUse(use.tool, use.args, str(error))
 
 
@@ -59,9 +71,7 @@ async def _offer(adapter: Adapter) -> ToolOffer:
     spec = adapter.spec
     description, schema = await adapter.describe()
     if spec.parameters is not None:
-        chosen = {name: field for name, field in spec.parameters.items() if name not in spec.args}
-        required = [name for name, field in chosen.items() if field.required]
-        schema = object_schema({name: field.schema for name, field in chosen.items()}, required)
+        schema = object_schema({name: field for name, field in spec.parameters.items() if name not in spec.args})
     return ToolOffer(spec.name, spec.description or description, schema)
 
 
@@ -89,7 +99,7 @@ class Toolbox:
                     raise SetupError(
                         f"nothing is bound to it. Pass tools={{'{name}': function}} or --tools FILE.py, or give it "
                         f"`python`, `http`, `mcp` or `command` under `tools`."
-                        + suggestion(name, host.keys() - workflow.tools.keys())
+                        + suggest(name, host.keys() - workflow.tools.keys())
                     )
             except SetupError as error:
                 cause = str(error)
@@ -109,7 +119,22 @@ class Toolbox:
         return PythonTool(spec, tool, workflow, lambda: self._share(Threads))
 
     def _bind_service(self, spec: ToolSpec, workflow: Workflow) -> Adapter:
-        raise SetupError("only Python tools can be bound so far")
+        """Each kind's library is imported only by a workflow that uses it."""
+        if isinstance(spec.binding, HttpBinding):
+            from agentcore.tools.http import Connections, HttpTool
+
+            return HttpTool(spec, spec.binding, lambda: self._share(Connections))
+        if isinstance(spec.binding, CommandBinding):
+            from agentcore.tools.command import CommandTool
+
+            return CommandTool(spec, spec.binding, workflow.folder)
+        assert isinstance(spec.binding, McpBinding)
+        if not find_spec("mcp"):
+            raise SetupError("it needs the MCP client. Run: pip install 'agentcore-fsm[mcp]'")
+        from agentcore.tools.mcp import McpTool
+        from agentcore.tools.mcp_sessions import Sessions
+
+        return McpTool(spec, spec.binding, workflow, lambda: self._share(Sessions))
 
     def _share(self, kind: type[_Shared]) -> _Shared:
         if kind not in self._shared:
