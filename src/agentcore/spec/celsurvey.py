@@ -47,7 +47,7 @@ class Survey:
             case Name(name) if name in self._scope.variables and name not in bound:
                 return name, None
             case Select(Name(name), member) if name not in bound and name in self._scope.variables:
-                return (name, member) if self._scope.aliases.get(name, name) in ("context", "input") else (name, None)
+                return name, member
         return None
 
     def _visit(self, node: Node, bound: _Bound, sized: bool = False) -> None:

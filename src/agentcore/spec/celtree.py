@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from agentcore.spec.limits import MAX_EXPRESSION_DEPTH
+from agentcore.spec.limits import MAX_EXPRESSION_TREE_DEPTH
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ def children(node: Node) -> tuple[Node, ...]:
 def read_tree(serialized: bytes) -> Node:
     """Raises ValueError for a tree that is too deep, or that builds a protobuf message."""
     parsed = _decode(_decode(serialized)[2][0])
-    return _node(parsed[2][0], MAX_EXPRESSION_DEPTH)
+    return _node(parsed[2][0], MAX_EXPRESSION_TREE_DEPTH)
 
 
 def _decode(data: bytes) -> dict[int, list[Any]]:
@@ -103,7 +103,7 @@ def _decode(data: bytes) -> dict[int, list[Any]]:
 
 def _node(data: bytes, levels_left: int) -> Node:
     if not levels_left:
-        raise ValueError(f"it is nested deeper than the limit of {MAX_EXPRESSION_DEPTH} levels")
+        raise ValueError(f"it is nested deeper than the limit of {MAX_EXPRESSION_TREE_DEPTH} levels")
     expression = _decode(data)
     kind = max(expression)
     body = _decode(expression[kind][0])

@@ -94,7 +94,8 @@ class Scope:
 
 
 def _is_noise(reason: str) -> bool:
-    return "*error*" in reason or bool(_HARMLESS.match(reason))
+    """The echo of another finding, the note that the checker stopped counting, or a harmless mix."""
+    return "*error*" in reason or reason.lower().startswith("maximum number of") or bool(_HARMLESS.match(reason))
 
 
 def unknown_member(path: str, name: str, field: Field) -> str:

@@ -15,7 +15,9 @@ from pydantic import (
     Field,
     GetJsonSchemaHandler,
     PlainValidator,
+    ValidationInfo,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -23,7 +25,7 @@ from pydantic.alias_generators import to_camel
 from agentcore.errors import InputError
 from agentcore.spec.durations import parse_duration_ms
 from agentcore.spec.fields import FieldType
-from agentcore.spec.limits import MAX_NAME_CHARS
+from agentcore.spec.limits import MAX_NAME_CHARS, MAX_SHARED_EVENT_EDGES
 from agentcore.spec.values import quote
 from agentcore.spec.workflow import CALLER, DEFAULT_AGENT, Effect
 
@@ -76,6 +78,18 @@ def _accepts(test: Callable[[Any], bool], wanted: str) -> PlainValidator:
     return PlainValidator(validate)
 
 
+def _refuse_shell(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("No shell runs a command, so write it as a list: [program, argument, ...].")
+    return value
+
+
+def _few_enough(edges: list[OnKeys]) -> list[OnKeys]:
+    if len(edges) > MAX_SHARED_EVENT_EDGES:
+        raise ValueError(f"This is over the limit of {MAX_SHARED_EVENT_EDGES} edges. Move some into their states.")
+    return edges
+
+
 class _OrOne:
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         many = handler(schema)
@@ -83,7 +97,7 @@ class _OrOne:
 
 
 _Item = TypeVar("_Item")
-Many = Annotated[list[_Item], BeforeValidator(lambda it: it if it is None or type(it) is list else [it]), _OrOne()]
+Many = Annotated[list[_Item], BeforeValidator(lambda it: it if type(it) is list else [it]), _OrOne()]
 Name = Annotated[str, AfterValidator(_name)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
@@ -97,11 +111,7 @@ Scalar = Annotated[
     _accepts(lambda it: isinstance(it, str | int | float), "text or a number"),
     WithJsonSchema({"type": ["string", "number", "boolean"]}),
 ]
-Arguments = Annotated[
-    list[Scalar],
-    BeforeValidator(lambda it: _refuse_shell(it)),
-    Field(min_length=1),
-]
+Arguments = Annotated[list[Scalar], Field(min_length=1), BeforeValidator(_refuse_shell)]
 CelOrMap = Annotated[
     Any,
     _accepts(lambda it: isinstance(it, str | dict), "a CEL expression, or a mapping of them"),
@@ -119,12 +129,6 @@ History = Annotated[
 ]
 
 
-def _refuse_shell(value: Any) -> Any:
-    if isinstance(value, str):
-        raise ValueError("No shell runs a command, so write it as a list: [program, argument, ...].")
-    return value
-
-
 class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel, frozen=True)
     short: ClassVar[str] = ""  # the key whose value may stand for the whole mapping
@@ -133,6 +137,14 @@ class Keys(BaseModel):
     @classmethod
     def _expand(cls, value: Any) -> Any:
         return value if isinstance(value, dict) or value is None else cls.expand(value)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_empty(cls, value: Any, info: ValidationInfo) -> Any:
+        """An empty `reads:` or `maxCostUsd:` must not quietly mean "no restriction"."""
+        if value is None and info.field_name not in ("default", "fallback"):
+            raise ValueError("This key has no value. Give it one, or remove it.")
+        return value
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -387,7 +399,7 @@ class WorkflowKeys(Keys):
     models: dict[Name, ModelKeys] = {}
     tools: dict[Name, ToolKeys] = {}
     states: dict[Name, StateKeys]
-    on: Many[OnKeys] = []
+    on: Annotated[Many[OnKeys], AfterValidator(_few_enough)] = []
     policy: PolicyKeys = PolicyKeys()
     properties: list[PropertyKeys | None] = []
     trigger: TriggerKeys | None = None

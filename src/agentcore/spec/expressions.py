@@ -18,7 +18,7 @@ from agentcore.spec.celtypes import MIXED_NUMBERS, Scope, reasons, untyped_envir
 from agentcore.spec.diagnostics import NOWHERE, Place
 from agentcore.spec.durations import parse_time_ms
 from agentcore.spec.fields import Field
-from agentcore.spec.limits import MAX_EXPRESSION_CHARS
+from agentcore.spec.limits import MAX_EXPRESSION_CHARS, MAX_EXPRESSION_DEPTH
 from agentcore.spec.values import Invalid, clean_json, describe
 
 __all__ = [
@@ -41,6 +41,7 @@ Extra = Mapping[str, Any] | None
 _Evaluate = Callable[[Mapping[str, Any], Any, int, Extra], Any]
 _Convert = Callable[[Any], Any]
 _MEMO_ENTRIES = 512
+_STORED = ("context", "input")
 _ERROR = cel.Type.ERROR
 TIME = Field(type="timestamp")
 
@@ -87,7 +88,8 @@ def compile_expression(text: str, scope: Scope, place: Place = NOWHERE) -> Expre
     if survey.problems or type_problems:
         raise ExpressionError("\n".join(dict.fromkeys(survey.problems + type_problems)))
     evaluate = _shortcut(tree, survey.reads, scope, _evaluator(text, program, survey.reads, scope))
-    reads = frozenset(scope.aliases.get(root, root) + (f".{name}" if name else "") for root, name in survey.reads)
+    sources = [(scope.aliases.get(root, root), name) for root, name in survey.reads]
+    reads = frozenset(f"{root}.{name}" if name and root in _STORED else root for root, name in sources)
     return Expression(text, place, reads, tree, result_type, evaluate)
 
 
@@ -106,6 +108,11 @@ def _parse(text: str) -> tuple[Any, Node]:
         program = untyped_environment().compile(clean_json(text), disable_check=True)
         return program, read_tree(program.serialize())
     except RuntimeError as error:
+        if "recursion limit" in str(error):
+            raise ExpressionError(
+                f"The expression is nested deeper than the limit of {MAX_EXPRESSION_DEPTH} levels. "
+                "For many cases, look up a table: {'a': 1, 'b': 2}[key]."
+            ) from None
         hint = " CEL writes &&, ||, ! and ==." if re.search(r"\b(and|or|not)\b|[^=!<>]=[^=]", text) else ""
         reason = next(reasons(error)).removeprefix("Syntax error: ")
         raise ExpressionError(f"This is not valid CEL: {reason[:200]}.{hint}") from None
@@ -152,27 +159,33 @@ def _evaluator(text: str, program: Any, reads: Mapping[Read, bool], scope: Scope
             field = _field(scope, (root, name))
             # CEL copies what it is given. Text of the same size is far cheaper to copy than a long list.
             convert = (lambda items: " " * len(items)) if _only_sized(field, sized) else _converter(field)
-            plan.append((root, scope.aliases.get(root, root), name, convert))
+            source = scope.aliases.get(root, root)
+            # Stored values are clean already. In any other, CEL would cut text at a NUL.
+            plan.append((root, source, name, convert if source in _STORED else clean_json))
 
     def evaluate(context: Mapping[str, Any], input: Any, now_ms: int, extra: Extra) -> Any:
         data: dict[str, Any] = {}
         try:
             for root, source, name, convert in plan:
-                if source == "now":
+                if source == "context":
+                    value = context if type(context) is dict else dict(context)
+                elif source == "input":
+                    value = input
+                elif source == "now":
                     data[root] = _timestamp(now_ms)
-                elif source != "context" and source != "input":
-                    if extra and source in extra:
-                        data[root] = clean_json(extra[source])  # CEL would cut its text at a NUL
+                    continue
+                elif extra and source in extra:
+                    value = extra[source]
                 else:
-                    value = context if source == "context" else input
-                    if type(value) is not dict and isinstance(value, Mapping):
-                        value = dict(value)
-                    if name is None or type(value) is not dict:
-                        data[root] = convert(value) if convert and name is None else value
-                    else:
-                        members = data.setdefault(root, {})
-                        if name in value:
-                            members[name] = convert(value[name]) if convert else value[name]
+                    continue
+                if name is None:
+                    data[root] = convert(value) if convert else value
+                elif type(value) is dict or isinstance(value, Mapping):
+                    members = data.setdefault(root, {})
+                    if name in value:
+                        members[name] = convert(value[name]) if convert else value[name]
+                else:
+                    data[root] = clean_json(value)
             result = program.eval(data=data)
             if result.type() == _ERROR:
                 raise ExpressionError(_explain(text, result.value(), reads, data))
@@ -191,7 +204,7 @@ def _explain(text: str, reason: str, reads: Mapping[Read, bool], data: Mapping[s
     if match := re.match(r'Key not found in map : "?(.*?)"?$', reason):
         key = match[1]
         for root, name in reads:
-            if name == key and key not in data.get(root, ()):
+            if name == key and type(data.get(root)) is dict and key not in data[root]:
                 return f"`{text}` reads {root}.{key}, which has no value. Test for it with has({root}.{key})"
         # A key that is not in the text came from the data, which may not have been redacted yet.
         reason = f"there is no key {key!r}" if key in text else "a key that it looks up is not in the map"
@@ -203,8 +216,8 @@ def _explain(text: str, reason: str, reads: Mapping[Read, bool], data: Mapping[s
 def _shortcut(tree: Node, reads: Mapping[Read, bool], scope: Scope, evaluate: _Evaluate) -> _Evaluate:
     """Skip CEL for a bare field, and remember results that depend on just a few small values."""
     match tree:
-        case Select(Name("context" | "input" as root), name, False):
-            return _lookup(root == "context", name, evaluate)
+        case Select(Name(variable), name, False) if variable in _STORED:
+            return _lookup(variable == "context", name, evaluate)
     keys = []
     for (root, member), sized in reads.items():
         field = _field(scope, (root, member))

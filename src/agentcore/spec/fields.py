@@ -30,6 +30,7 @@ _REDACTION_ROUNDS = 8
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Field:
     type: FieldType
+    name: str = ""  # tells redaction what a bare number is, as under `phone`
     description: str = ""
     required: bool = True  # of an input, a parameter or an object's member; one with a default may be missing too
     default: Any = None
@@ -57,16 +58,18 @@ class Field:
     def __post_init__(self) -> None:
         put = object.__setattr__
         if self.type in ("list", "map"):
-            put(self, "of", self._inherit(self.of or Field(type="json", place=self.place)))
-        put(self, "fields", {name: self._inherit(member) for name, member in self.fields.items()})
+            put(self, "of", self._inherit(self.of or Field(type="json", place=self.place), self.name))
+        put(self, "fields", {name: self._inherit(member, name) for name, member in self.fields.items()})
         parts = [self.of] if self.of else self.fields.values()
         put(self, "hides", self.redact.union(*(part.hides for part in parts)))
         put(self, "schema", _schema(self))
         put(self, "_check", _CHECKS[self.type](self))
         put(self, "clean", _cleaner(self))
 
-    def _inherit(self, part: Field) -> Field:
-        return part if self.redact <= part.redact else dataclasses.replace(part, redact=part.redact | self.redact)
+    def _inherit(self, part: Field, name: str) -> Field:
+        if self.redact <= part.redact and (part.name == name or not part.hides):
+            return part
+        return dataclasses.replace(part, redact=part.redact | self.redact, name=name)
 
 
 def clean_input(fields: Mapping[str, Field] | None, value: Any) -> Any:
@@ -150,14 +153,14 @@ def _check_count(count: int, least: int | None, most: int | None, unit: str) -> 
         raise Invalid(f"expected at most {most} {unit}{'s' * (most != 1)}, got {count}")
 
 
-def _redact_and_cut(text: str, kinds: frozenset[str], cut: int | None) -> str:
+def _redact_and_cut(text: str, field: Field, cut: int | None) -> str:
     """A cut can turn what was harmless, such as a long serial number, into something to hide."""
-    text = redact_text(text, kinds)
-    rounds = 0
-    while cut is not None and len(text) > cut:
-        rounds += 1
-        text = redact_text(text[: cut if rounds < _REDACTION_ROUNDS else cut >> rounds], kinds)
-    return text
+    for _ in range(_REDACTION_ROUNDS):
+        text = str(redact_value(text, field.redact, field.name))
+        if cut is None or len(text) <= cut:
+            return text
+        text = text[:cut]
+    raise Invalid(f"cannot be both redacted and cut to {cut} characters")
 
 
 def _string(field: Field) -> _Check:
@@ -165,11 +168,11 @@ def _string(field: Field) -> _Check:
     cut = most if field.truncate else None
     pattern = None if field.pattern is None else compile_pattern(field.pattern)
 
-    def check(value: Any) -> str:
+    def check(value: Any) -> Any:
         if type(value) is not str:
             raise _expected(field, "text", value)
         if kinds:
-            value = _redact_and_cut(value, kinds, cut)
+            value = _redact_and_cut(value, field, cut)
         elif cut is not None:
             value = value[:cut]
         if least is not None or most is not None:
@@ -199,6 +202,8 @@ def _numeric(field: Field) -> _Check:
         kind = type(value)
         if kind is not int and kind is not float:
             raise _expected(field, "a whole number" if whole else "a number", value)
+        if field.redact and redact_value(value, field.redact, field.name) != value:
+            raise Invalid("looks like personal data, which only a string or json field can hide")
         if not whole:
             value = float(value)
         elif kind is float:
@@ -235,7 +240,7 @@ def _timestamp(field: Field) -> _Check:
 
 def _json(field: Field) -> _Check:
     kinds = field.redact
-    return (lambda value: redact_value(value, kinds)) if kinds else (lambda value: value)
+    return (lambda value: redact_value(value, kinds, field.name)) if kinds else (lambda value: value)
 
 
 def _list(field: Field) -> _Check:
@@ -261,18 +266,22 @@ def _shown_key(field: Field, key: str) -> str:
     return redact_text(key, field.hides) if field.hides else key
 
 
+def _with_hidden_keys(members: dict[str, Any], kinds: frozenset[str]) -> dict[str, Any]:
+    return dict(zip(redact_value(dict.fromkeys(members), kinds), members.values(), strict=True))
+
+
 def _map(field: Field) -> _Check:
     assert field.of is not None
     check_member = field.of._check
+    texts = field.of.type in ("string", "json")
 
     def check(value: Any) -> dict[str, Any]:
         if type(value) is not dict:
             raise _expected(field, "an object", value)
-        keys = redact_value(dict.fromkeys(value), field.redact) if field.redact else value
-        if len(keys) < len(value):
-            raise Invalid("has keys that are equal once they are redacted")
+        if field.redact:  # a key says what its value is, so they are redacted together
+            value = redact_value(value, field.redact) if texts else _with_hidden_keys(value, field.redact)
         members = {}
-        for key, member in zip(keys, value.values(), strict=True):
+        for key, member in value.items():
             try:
                 members[key] = check_member(member)
             except Invalid as error:

@@ -62,7 +62,7 @@ class _Family:
 
     def load(self, key: str, text: str) -> Workflow:
         workflow = self._load(key, text)
-        if workflow is None:
+        if workflow is None or self._problems:
             raise WorkflowError(self._problems, self._sources)
         return workflow
 
@@ -90,7 +90,7 @@ class _Family:
             self._sources[shown] = "\n".join("" if number in reading.secret_lines else line for number, line in lines)
         self._ancestors.pop()
         self._problems.extend(problems)
-        return None if self._problems else workflow
+        return None if problems else workflow
 
     def _build(self, reading: Reading, key: str, text: str) -> Workflow:
         entry = posixpath.basename(key)

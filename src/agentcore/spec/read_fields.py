@@ -9,7 +9,7 @@ from agentcore.spec.document import FieldKeys, field_name_problem
 from agentcore.spec.fields import Field, Invalid, compile_pattern, fold
 from agentcore.spec.limits import MAX_FIELD_DEPTH
 from agentcore.spec.reading import Reading
-from agentcore.spec.redaction import KINDS, known_kinds
+from agentcore.spec.redaction import known_kinds
 from agentcore.spec.shapes import KeyPath
 from agentcore.spec.values import quote
 
@@ -53,7 +53,7 @@ def read_fields(reading: Reading, path: KeyPath, block: Mapping[str, FieldKeys],
 
 def read_redact(reading: Reading, path: KeyPath, given: Any) -> frozenset[str]:
     if isinstance(given, bool):
-        return KINDS if given else frozenset()
+        return known_kinds() if given else frozenset()
     kinds = sorted(known_kinds())
     return frozenset(kind for index, kind in enumerate(given) if reading.knows((*path, index), "kind", kind, kinds))
 
@@ -78,6 +78,7 @@ def _field(reading: Reading, path: KeyPath, keys: FieldKeys, depth: int, append:
     has_items = keys.type in ("list", "map")
     field = Field(
         type=keys.type,
+        name=str(path[-1]),
         description=keys.description,
         required=keys.required,
         values=tuple(keys.values),

@@ -104,7 +104,8 @@ def _reads(reading: Reading, path: KeyPath, names: list[str]) -> tuple[str, ...]
         if len(meant) == 2:
             reading.report((*path, index), f"{name!r} could be {meant[0]} or {meant[1]}.", "Write the one you mean.")
         elif not meant:
-            reading.report((*path, index), f"Unknown field {quote(name)}.", suggest_or_list(name, known))
+            hint = suggest_or_list(name if "." in name else f"context.{name}", known)
+            reading.report((*path, index), f"Unknown field {quote(name)}.", hint)
         reads.extend(meant)
     return tuple(dict.fromkeys(reads))
 

@@ -19,7 +19,7 @@ def name_tools(reading: Reading) -> dict[str, KeyPath]:
     declared = reading.keys.tools
     paths: dict[str, KeyPath] = {name: ("tools", name) for name in declared}
     for name, path in _uses(reading):
-        if name not in declared and (meant := nearest(name, declared, _NEAR_MISS)):
+        if name not in paths and (meant := nearest(name, declared, _NEAR_MISS)):
             hint = f"Did you mean {meant!r}? If the host program binds it, declare it as `{name}: {{}}`."
             reading.report(path, f"Unknown tool {name!r}.", hint)
         paths.setdefault(name, path)

@@ -69,9 +69,9 @@ class Reading:
         return self._parsed.text("fsm", *path)
 
     def report(self, where: KeyPath | Place, message: str, hint: str = "") -> None:
-        self.problems.append(
-            Diagnostic(where if isinstance(where, Place) else self.place(where), message, hint.strip())
-        )
+        problem = Diagnostic(where if isinstance(where, Place) else self.place(where), message, hint.strip())
+        if problem not in self.problems:  # the workflow's own edges are read once for each state
+            self.problems.append(problem)
         if len(self.problems) > MAX_DIAGNOSTICS:
             raise TooManyProblems
 

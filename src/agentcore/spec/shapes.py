@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from agentcore.spec.diagnostics import Diagnostic, nearest, suggest, suggest_or_list
+from agentcore.spec.limits import MAX_DIAGNOSTICS
 from agentcore.spec.values import describe, quote
 from agentcore.spec.yamltext import Parsed
 
@@ -28,7 +29,7 @@ def explain_validation(
     error: ValidationError, model: type[BaseModel], parsed: Parsed, path: KeyPath = ()
 ) -> list[Diagnostic]:
     """`error` came from validating, against `model`, the part of `parsed` at `path`."""
-    details = error.errors(include_url=False)
+    details = error.errors(include_url=False)[:MAX_DIAGNOSTICS]
     meant = {(*detail["loc"][:-1], meant_key(model, detail)) for detail in details}
     return [
         _explain(detail, model, parsed, (*path, *detail["loc"]))

@@ -28,6 +28,7 @@ _NUMBER = re.compile(
 )
 _TAGS = (None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 _QUOTE_HINT = "Put text in quotes if it holds ': ' or starts with one of { [ ! & * @ `."
+_TOO_DEEP = f"The file is nested deeper than the limit of {MAX_YAML_DEPTH} levels."
 _TOO_LARGE = f"The file is larger than the limit of {MAX_FILE_BYTES:,} bytes."
 
 
@@ -123,6 +124,8 @@ def parse_yaml(text: str, file: str, problems: list[Diagnostic] | None = None) -
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Diagnostic:
     mark = error.problem_mark
     place = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file, 1, 1)
+    if "nesting depth" in str(error.problem):  # the C parser's own, higher limit
+        return Diagnostic(place, _TOO_DEEP)
     context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     line = "".join(text.split("\n")[place.line - 1 : place.line])
     hint = "Indent with spaces, not tabs." if "\t" in line else f"Check the indentation and brackets. {_QUOTE_HINT}"
@@ -209,7 +212,7 @@ class _Builder:
             limit = f"{MAX_YAML_NODES:,} values or {MAX_YAML_TEXT_CHARS:,} characters"
             raise self._report(here, f"With its aliases expanded, the file is over the limit of {limit}.")
         if len(self._open) + node.height > MAX_YAML_DEPTH:
-            raise self._report(here, f"The file is nested deeper than the limit of {MAX_YAML_DEPTH} levels.")
+            raise self._report(here, _TOO_DEEP)
 
     def _add(self, node: _Node, anchor: str | None) -> None:
         if anchor is not None:
