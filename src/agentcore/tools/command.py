@@ -22,7 +22,7 @@ GRACE_SECONDS = 1.0
 _INTERPRETER = re.compile(r"(ba|da|k|z|fi)?sh|python[\d.]*|node|perl|ruby")
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c|-e")
 _OPTION_NAME = re.compile(r"-|--[^=]*")
-_CUT_MARK = "\n[… output cut …]\n"
+_CUT_MARK = b"\n[output cut]\n"
 _ENVELOPE_BYTES = 64  # the names and the exit code around the two streams
 
 
@@ -31,23 +31,28 @@ class _Output:
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._kept = bytearray()
+        self._start = bytearray()
+        self._end = bytearray()  # the latest bytes, once the start is full
 
     def add(self, data: bytes) -> None:
-        self._kept += data
-        if len(self._kept) > 4 * self._max_bytes:
-            del self._kept[self._max_bytes : -self._max_bytes]
+        room_bytes = self._max_bytes - len(self._start)
+        self._start += data[:room_bytes]
+        self._end += data[room_bytes:]
+        del self._end[: -self._max_bytes]
 
     def text(self, secrets: Secrets) -> str:
-        # Masking comes first, because half of a secret cannot be recognised.
-        text = secrets.mask_text(self._kept.decode(errors="replace").replace("\0", "\ufffd"))
-        data = text.encode()
-        if len(data) <= self._max_bytes and len(self._kept) <= self._max_bytes:
-            return text
-        side_bytes = max((min(len(data), self._max_bytes) - len(_CUT_MARK.encode())) // 2 - secrets.longest, 0)
-        start = data[:side_bytes].decode(errors="ignore")
-        end = data[len(data) - side_bytes :].decode(errors="ignore")
-        return (start.rpartition("\n")[0] or start) + _CUT_MARK + (end.partition("\n")[2] or end)
+        def masked(data: bytearray) -> bytes:
+            return secrets.mask_text(data.decode(errors="replace").replace("\0", "\ufffd")).encode()
+
+        start = masked(self._start)
+        if not self._end and len(start) <= self._max_bytes:
+            return start.decode()
+        end = masked((self._start + self._end)[-self._max_bytes :])
+        # Masking cannot recognise half of a secret, so the text next to each cut is dropped too.
+        side_bytes = max(min((self._max_bytes - len(_CUT_MARK)) // 2, min(len(start), len(end)) - secrets.longest), 0)
+        start, end = start[:side_bytes], end[len(end) - side_bytes :]
+        whole_lines = (start.rpartition(b"\n")[0] or start) + _CUT_MARK + (end.partition(b"\n")[2] or end)
+        return whole_lines.decode(errors="ignore")
 
 
 class _Process(asyncio.SubprocessProtocol):

@@ -91,7 +91,7 @@ class Threads:
         finally:
             if not ended:
                 lane.abandoned.add(outcome)
-        if error:
+        if error is not None:
             raise error
         return value
 
