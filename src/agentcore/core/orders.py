@@ -11,7 +11,7 @@ from agentcore.core.run import Question, Run
 from agentcore.core.validator import Rejection, by_name, check, check_fields, selected
 from agentcore.errors import InputError, RefusedError
 from agentcore.spec.diagnostics import suggest
-from agentcore.spec.workflow import Step
+from agentcore.spec.workflow import State, Step
 
 _MAX_KEY_CHARACTERS = 500
 
@@ -148,12 +148,12 @@ def _verdict(d: Decision, question: Question, retry: Retry, event: Retried) -> C
     return sequel
 
 
-def failed_step(d: Decision) -> Step | None:
+def failed_step(run: Run, state: State) -> Step | None:
     """The step whose value an operator may supply: the one that failed, or else the last, if no edge took its value.
 
     Never an earlier one, since a later approval may rest on it, and never a person's.
     """
-    run, steps = d.run, d.state.steps
+    steps = state.steps
     assert run.blocked is not None
     step = next((step for step in steps if request_id(run, step.index) == run.blocked.request), None)
     if step is None and steps and run.delayed is None:
@@ -162,7 +162,7 @@ def failed_step(d: Decision) -> Step | None:
 
 
 def _step_to_supply(d: Decision) -> Step:
-    step = failed_step(d)
+    step = failed_step(d.run, d.state)
     if step is None:
         raise RefusedError(f"Run '{d.run.id}' has no value that an operator can supply. Retry it without one.")
     question = d.run.questions.get(request_id(d.run, step.index))

@@ -34,7 +34,7 @@ class SqliteDatabase:
     def __init__(self, path: Path | None) -> None:
         self.durable = path is not None
         self._path = path and path.expanduser().resolve()
-        self._owners = self._path and Owners(self._path.with_name(f"{self._path.name}-owners"))
+        self._owners = Owners(self._path.with_name(f"{self._path.name}-owners")) if self._path else None
         self._connections: tuple[sqlite3.Connection, sqlite3.Connection] | None = None
         self._committer: ThreadPoolExecutor | None = None
 

@@ -145,10 +145,13 @@ class Store:
         )
         return list({summary.id: summary for summary in (RunSummary(*row) for row in rows)}.values())
 
-    async def has_retries_ahead(self, unbound: Collection[str]) -> bool:
+    async def has_retries_ahead(self, unbound: Collection[str], ignored: Collection[str]) -> bool:
         """Whether some run has let go only to try a model or a tool again later."""
-        sql = "SELECT 1 FROM runs WHERE wake_at IS NOT NULL AND owner IS NULL AND status = 'running' AND binding"
-        return bool(await self.fetch(f"{sql} NOT IN {AMONG} LIMIT 1", (among(list(unbound)),)))
+        sql = (
+            "SELECT 1 FROM runs WHERE wake_at IS NOT NULL AND owner IS NULL AND status = 'running'"
+            f" AND binding NOT IN {AMONG} AND id NOT IN {AMONG} LIMIT 1"
+        )
+        return bool(await self.scan(sql, (among(list(unbound)), among(list(ignored)))))
 
     async def binding(self, binding_id: str) -> str:
         for (body,) in await self.fetch("SELECT body FROM bindings WHERE id = ?", (binding_id,)):

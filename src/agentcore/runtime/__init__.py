@@ -1,0 +1,1 @@
+"""Running workflows: the driver, the worker and the `Runtime` API."""

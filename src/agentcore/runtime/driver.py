@@ -1,0 +1,292 @@
+"""The one driver: it carries one run until the run waits or ends. Append, then act.
+
+Each pending request is performed by a lane, which is a task. A lane that finishes one request takes the next, so a
+run that does one thing at a time is one task from start to end. Outcomes go through the reducer with no `await` in
+between, so lanes never see a run half changed.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from agentcore.core.apply import apply
+from agentcore.core.events import Event, Ignored, Released
+from agentcore.core.outcomes import Failure, Outcome, Signal, Tick
+from agentcore.core.pending import pending, wake_at
+from agentcore.core.reducer import decide
+from agentcore.core.requests import AskModel, CallTool, Request, RunChild
+from agentcore.errors import InputError, RefusedError, StoreError
+from agentcore.runtime.ids import now_ms
+from agentcore.runtime.setups import Edges, Setup
+from agentcore.store.lease import CONSUME, Lease
+from agentcore.store.store import Mail
+
+if TYPE_CHECKING:
+    from agentcore.runtime.engine import Engine
+
+_HOLD_MS = 1_000  # a shorter wait is not worth letting go for
+_CHORES = ""  # the lane that reads mail and fires timers
+
+
+class Driver:
+    __slots__ = (
+        "_begun", "_edges", "_engine", "_lanes", "_memory", "_parked", "_read", "_timer", "_timer_at", "_waiters",
+        "closing", "error", "lease", "run", "setup", "stopped", "workflow",
+    )  # fmt: skip
+
+    def __init__(self, engine: Engine, setup: Setup, lease: Lease, edges: Edges | None) -> None:
+        """With no `edges` it records what it is told and lets go, for a process that has them to carry on."""
+        self.setup = setup
+        self.workflow = setup.workflow
+        self.lease = lease
+        self.run = lease.run
+        self.closing = False  # it takes no more messages
+        self.stopped = False
+        self.error: BaseException | None = None
+        self._engine = engine
+        self._edges = edges
+        self._begun = False
+        self._lanes: dict[str, tuple[asyncio.Task[None], Request | None]] = {}
+        self._parked: dict[str, bool] = {}  # children that are waiting, and whether they were withdrawn by then
+        self._read: dict[str, None] = {}  # ids of mail
+        self._memory: dict[str, dict[Any, Any]] = {}  # each open question's conversation, as its provider keeps it
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = 0
+        self._waiters: list[asyncio.Future[None]] = []
+
+    @property
+    def drives(self) -> bool:
+        return self._edges is not None
+
+    def begin(self) -> None:
+        """Nothing is written or done before this, so a driver whose first message is refused can just be dropped."""
+        self._begun = True
+        self._engine.announce(self, self.lease.unsaved)
+        self._engine.commits.save(self.lease)
+        self.carry_on()
+
+    def hear(self, outcome: Outcome, now: int) -> bool:
+        """Put one outcome through the reducer. False if it changed nothing."""
+        if type(outcome) is Signal:
+            self.tick(now)
+        events = decide(self.workflow, self.run, outcome, now)
+        self._record(events)
+        return bool(events)
+
+    def tick(self, now: int) -> None:
+        if 0 < wake_at(self.run) <= now:
+            self.hear(Tick(), now)
+
+    def read(self, mailbox: Iterable[Mail]) -> None:
+        """Each message is heard as of the time it was stored, so one that was in time beats a timer that is late."""
+        for mail in mailbox:
+            if mail.message is None:
+                self._parked.pop(mail.id, None)
+            elif mail.id in self._read:
+                continue
+            else:
+                self._read[mail.id] = None
+                try:
+                    self.hear(mail.message, mail.at)
+                except (RefusedError, InputError) as error:
+                    self._note(Ignored(mail.id, str(error), at=mail.at))
+            self.lease.also.append((CONSUME, (self.run.id, mail.id)))
+
+    def poke(self) -> None:
+        """There is mail, or a timer is due."""
+        self.lease.has_mail = True
+        if not self.closing and _CHORES not in self._lanes:
+            self._open_lane(None)
+
+    def wind_down(self) -> None:
+        """Start nothing more. Effects under way finish, and then the run is let go."""
+        self._edges = None
+        self.carry_on()
+
+    def carry_on(self) -> None:
+        if not self.closing:
+            self._dispatch(None)
+            if not self._lanes and not self._holds_on():
+                self._open_lane(None)
+
+    async def wait(self) -> None:
+        if not self.stopped:
+            self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+            await waiter
+
+    def abandon(self, error: BaseException) -> None:
+        """Stop without letting go. Whoever claims the run next treats its calls as in doubt."""
+        if not self.stopped:
+            self.error = error
+            self.lease.error = self.lease.error or StoreError(f"The driver of run '{self.run.id}' has stopped.")
+            for task, _ in self._lanes.values():
+                task.cancel()
+            self._lanes.clear()
+            self._stop()
+
+    def _record(self, events: list[Event]) -> None:
+        self.lease.record(events)
+        if self._begun and events:
+            self._engine.commits.save(self.lease)
+            if self._engine.listeners:
+                self._engine.announce(self, events)
+
+    def _note(self, event: Event) -> None:
+        apply(self.run, event)
+        self._record([event])
+
+    def _open_lane(self, request: Request | None) -> None:
+        self._lanes[request.id if request else _CHORES] = asyncio.create_task(self._lane(request)), request
+
+    async def _lane(self, request: Request | None) -> None:
+        task, lanes, name = asyncio.current_task(), self._lanes, request.id if request else _CHORES
+        try:
+            while True:
+                outcome: Outcome | None = None
+                if type(request) is AskModel:
+                    if not self.lease.held:
+                        await self._commit()
+                    if self._edges is not None and name in lanes:
+                        outcome = await self._edges.ask(request, self._memory_of(request))
+                elif type(request) is CallTool:
+                    outcome = await self._call(request)
+                elif type(request) is RunChild:
+                    outcome = await self._attend(request)
+                else:
+                    await self._chores()
+                if name not in lanes or lanes[name][0] is not task:
+                    return  # withdrawn, and it did not let the cancellation through
+                del lanes[name]
+                if outcome is not None:
+                    self.hear(outcome, now_ms())
+                request = self._dispatch(task)
+                if request is None:
+                    break
+                name = request.id
+            if not lanes and not self._holds_on():
+                await self._let_go()
+        except asyncio.CancelledError as cancelled:
+            if self.closing or (name in lanes and lanes[name][0] is task):
+                self.abandon(cancelled)  # from outside, as when the event loop ends
+            raise
+        except Exception as error:
+            lanes.pop(name, None)
+            self.abandon(error)
+
+    def _dispatch(self, free: asyncio.Task[Any] | None) -> Request | None:
+        """Make the lanes match what the run is asking for. Returns the request that `free` should take."""
+        requests = pending(self.workflow, self.run)
+        while not requests and self._edges is not None and (offer := self._edges.volunteer(self.run)):
+            self.hear(offer, now_ms())
+            requests = pending(self.workflow, self.run)
+        lanes, mine = self._lanes, None
+        if lanes:
+            self._withdraw({request.id: request for request in requests})
+        for request in requests:
+            if request.id in lanes or not (self._edges is not None or _is_withdrawn(request)):
+                continue
+            if self._parked and self._parked.get(request.id) == _is_withdrawn(request):
+                continue
+            if mine is None and free is not None:
+                lanes[request.id], mine = (free, request), request
+            else:
+                self._open_lane(request)
+        due_at = wake_at(self.run)
+        if due_at != self._timer_at:
+            self._set_timer(due_at)
+        if self.lease.has_mail and _CHORES not in lanes:
+            self._open_lane(None)
+        return mine
+
+    def _withdraw(self, wanted: dict[str, Request]) -> None:
+        for name, (task, request) in list(self._lanes.items()):
+            current = wanted.get(name)
+            if isinstance(request, CallTool) and isinstance(current, CallTool):
+                request.withdrawn = current.withdrawn  # never cut short: only one that has not begun is dropped
+            elif request is not None and (
+                current is None
+                or _is_withdrawn(current) != _is_withdrawn(request)
+                or (self._edges is None and not _is_withdrawn(request))
+            ):
+                del self._lanes[name]
+                task.cancel()
+
+    def _memory_of(self, request: AskModel) -> dict[Any, Any]:
+        if not request.question.turns and len(self._memory) >= len(self.run.questions):
+            self._memory = {name: kept for name, kept in self._memory.items() if name in self.run.questions}
+        return self._memory.setdefault(request.id, {})
+
+    async def _call(self, request: CallTool) -> Outcome | None:
+        await self._commit()  # the intent, and its key, before the call
+        if request.withdrawn:
+            return Failure(request.id, "unsent", "The call was withdrawn before it began.")
+        if self._edges is None or request.id not in self._lanes:
+            return None
+        return await self._edges.call(request)
+
+    async def _commit(self) -> None:
+        await self._engine.commits.commit(self.lease)
+        if self.lease.has_mail:
+            await self._read_mailbox()
+            self._dispatch(None)
+
+    async def _attend(self, request: RunChild) -> Outcome | None:
+        await self._commit()
+        while True:
+            self._parked[request.id] = request.withdrawn
+            ended = await self._engine.attend(self.setup, self.run.id, request)
+            # The child's note that it has ended clears the mark, and may have come while it was being looked at.
+            if ended is not None or request.id in self._parked:
+                break
+        if ended is not None:
+            self._parked.pop(request.id, None)
+        return ended
+
+    async def _chores(self) -> None:
+        if self.lease.has_mail:
+            now = now_ms()
+            await self._read_mailbox()
+            self.tick(now)
+
+    async def _read_mailbox(self) -> None:
+        self.lease.has_mail = False
+        self.read(await self._engine.store.mail(self.run.id))
+
+    def _set_timer(self, due_at: int) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_at = due_at
+        wait_seconds = (due_at - now_ms() + 1) / 1000
+        self._timer = asyncio.get_running_loop().call_later(wait_seconds, self._ring) if due_at else None
+
+    def _ring(self) -> None:
+        self._timer_at = 0  # if it rang early it is set again
+        self.poke()
+
+    def _holds_on(self) -> bool:
+        return self._timer_at > 0 and self._edges is not None and self._timer_at - now_ms() <= _HOLD_MS
+
+    async def _let_go(self) -> None:
+        lease = self.lease
+        self.closing = True
+        unfinished = any(request.id not in self._parked for request in pending(self.workflow, self.run))
+        lease.owner, lease.wake_at = None, now_ms() if unfinished else self._timer_at or None
+        if not lease.unsaved:
+            self._note(Released(at=now_ms()))
+        await self._engine.commits.commit(lease)
+        self._stop()
+
+    def _stop(self) -> None:
+        self.closing = self.stopped = True
+        if self._timer is not None:
+            self._timer.cancel()
+        self._engine.forget(self)
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+
+def _is_withdrawn(request: Request) -> bool:
+    return not isinstance(request, AskModel) and request.withdrawn

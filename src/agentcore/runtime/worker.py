@@ -1,0 +1,126 @@
+"""The embedded scheduler: it claims the runs that can move and that no live process is driving."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from agentcore.core.budgets import SUSPECT_CRASHES
+from agentcore.errors import AgentcoreError, StoreError
+from agentcore.runtime.engine import POLL_SECONDS, Engine, log
+from agentcore.runtime.ids import now_ms
+from agentcore.store.index import RunSummary
+
+_CLAIMS_PER_ROUND = 500
+_LOOK_AGAIN_SECONDS = 30  # at what could not be bound or read
+
+
+@dataclass
+class WorkReport:
+    """What a call of `work` did."""
+
+    resumed: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)  # for each kind of run that was left alone: one id, and why
+
+
+class Worker:
+    def __init__(self, engine: Engine, concurrency: int) -> None:
+        self._engine = engine
+        self._concurrency = concurrency
+        self._report = WorkReport()
+        self._unbound: set[str] = set()  # bindings
+        self._unreadable: set[str] = set()  # runs
+
+    async def work(self, forever: bool) -> WorkReport:
+        engine = self._engine
+        look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS
+        retry = set(engine.abandoned)
+        while not engine.stopping:
+            engine.changed.clear()
+            try:
+                claimed = await self._claim_due(retry)
+                if not forever and not claimed and await self._is_idle():
+                    break
+            except StoreError as error:
+                if not forever:
+                    raise
+                log.warning("%s", error)
+                claimed = False
+                await asyncio.sleep(1)
+            if forever and time.monotonic() > look_again_at:
+                look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS
+                self._unbound, self._unreadable, retry = set(), set(), set(engine.abandoned)
+            await asyncio.sleep(0.005)  # lets drivers that stop together share one look at the store
+            if not claimed:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(engine.changed.wait(), POLL_SECONDS)
+        if not forever and not engine.stopping:
+            for cause in engine.abandoned.values():
+                if isinstance(cause, Exception):
+                    raise cause
+        return self._report
+
+    async def _is_idle(self) -> bool:
+        engine, ignored = self._engine, self._unreadable | self._engine.abandoned.keys()
+        if engine.busy or await engine.store.has_retries_ahead(self._unbound, ignored):
+            return False
+        return not engine.busy and not engine.changed.is_set()
+
+    async def _claim_due(self, retry: set[str]) -> bool:
+        engine, store = self._engine, self._engine.store
+        room = min(self._concurrency - len(engine.drivers), _CLAIMS_PER_ROUND)
+        if room <= 0:
+            return False
+        # Listed in this order, an owner that appears in between is among the live ones when it is checked again.
+        live = await store.database.live_owners()
+        due = await store.due(now_ms(), live, self._unbound, room + len(self._unreadable))
+        while retry:
+            run_id = retry.pop()
+            engine.abandoned.pop(run_id, None)
+            if (summary := await store.summary(run_id)) is not None:
+                due.append(summary)
+        live = await store.database.live_owners() - {await store.database.owner()} if due else live
+        due = [summary for summary in due if summary.id not in self._unreadable and summary.owner not in live]
+        due = [summary for summary in due if summary.id not in engine.drivers and summary.id not in engine.abandoned]
+        for summary in due:
+            if engine.stopping:
+                break
+            if _is_suspect(summary):
+                await self._try_alone(summary)
+        for summary in due[:room]:
+            if not engine.stopping and not _is_suspect(summary):
+                await self._claim(summary)
+        return bool(due)
+
+    async def _try_alone(self, summary: RunSummary) -> None:
+        """A run that keeps being there when the worker dies runs by itself, so that the next death is its own."""
+        drivers = self._engine.drivers
+        give_up_at = time.monotonic() + _LOOK_AGAIN_SECONDS
+        while any(driver.run.crashes for driver in drivers.values()) and time.monotonic() < give_up_at:
+            await asyncio.sleep(0.005)
+        await self._claim(summary)
+        while summary.id in drivers and drivers[summary.id].run.crashes and time.monotonic() < give_up_at:
+            await asyncio.sleep(0.002)
+        if summary.id in drivers:
+            with suppress(Exception):  # its driver reports a failed commit
+                await self._engine.commits.commit(drivers[summary.id].lease)
+
+    async def _claim(self, summary: RunSummary) -> None:
+        if summary.binding in self._unbound:
+            return
+        try:
+            problem = (await self._engine.setups.stored(summary.binding)).problem
+            if problem:
+                self._unbound.add(summary.binding)
+            elif await self._engine.claim(summary) is not None:
+                self._report.resumed += 1
+        except AgentcoreError as error:
+            problem = str(error)
+            self._unreadable.add(summary.id)
+        if problem and problem not in self._report.skipped.values():
+            self._report.skipped[summary.id] = problem
+            log.info("Run %r, and any like it, is left for another worker: %s", summary.id, problem)
+
+
+def _is_suspect(summary: RunSummary) -> bool:
+    return summary.crashes + (summary.owner is not None) >= SUSPECT_CRASHES
