@@ -130,6 +130,7 @@ BOTH = "parallel: true, requires: [{name: note, from: agent}, {name: count, %s}]
         ("", "context: {a: {type: list, of: {type: int, mn: 1}}}", "Did you mean 'min'?"),
         ("", "input: {a: {type: list, append: true}}", "directly under `context`"),
         ("", "tools: {a: {reconcile: b}, b: {}}", "needs `effect: read`"),
+        ("", "tools: {a: {parameters: {cents: int}, guards: '!has(args.cnts)'}}", "Did you mean 'cents'?"),
         ("", "tools: {a: {command: ls -l}}", "write it as a list"),
         ("", "tools: {a: {python: shop.py}}", "names no function"),
         ("", "tools: {a: {python: 'a:b', command: [ls]}}", "one binding"),
@@ -228,6 +229,15 @@ def test_properties_attach_to_what_can_break_them():
     names = {name: [claim.name for claim in state.entry_properties] for name, state in workflow.states.items()}
     assert names == {"start": [], "done": ["a", "c"], "escalate": ["b"]}
     assert [claim.name for claim in workflow.tools["pay"].properties] == ["d"]
+
+
+def test_a_tools_guard_sees_declared_parameters_with_their_types():
+    tools = (
+        "tools: {t: {parameters: {at: timestamp, n: int}, guards: ['args.at > now && args.who == 1', 'args.n < 2']}}"
+    )
+    first, second = build("requires: [{name: note, from: {tool: t, args: {who: 1}}}]", tools).tools["t"].guards
+    assert first.expression.holds({}, {}, 0, {"args": {"at": "2027-01-01T00:00:00Z", "who": 1}})
+    assert [second.expression.holds({}, {}, 0, {"args": {"n": n}}) for n in (1, 2)] == [True, False]
 
 
 def test_models_agents_and_redaction_are_gathered():

@@ -43,8 +43,8 @@ class Scope:
         self.aliases = aliases or {}
         self.variables = {**variables, **{alias: variables[name] for alias, name in self.aliases.items()}}
 
-    def adding(self, name: str) -> Scope:
-        return Scope({**self.variables, name: None}, self.aliases)
+    def adding(self, name: str, field: Field | None = None) -> Scope:
+        return Scope({**self.variables, name: field}, self.aliases)
 
     @cached_property
     def _environment(self) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from cel_expr_python import cel
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from agentcore.errors import AgentcoreError
+from agentcore.errors import AgentcoreError, InputError
 from agentcore.spec.celsurvey import Read, Survey
 from agentcore.spec.celtree import Call, Comprehension, ListOf, Literal, MapOf, Name, Node, Select, read_tree
 from agentcore.spec.celtypes import MIXED_NUMBERS, Scope, reasons, untyped_environment
@@ -142,6 +142,11 @@ def _converter(field: Field | None) -> _Convert | None:
     return lambda members: {key: converters[key](it) if key in converters else it for key, it in members.items()}
 
 
+def _cleaning(convert: _Convert | None) -> _Convert:
+    """Stored values are clean already. In any other, CEL would cut text at a NUL."""
+    return clean_json if convert is None else lambda value: convert(clean_json(value))
+
+
 def _field(scope: Scope, read: Read) -> Field | None:
     root, name = read
     field = scope.variables[root]
@@ -160,8 +165,7 @@ def _evaluator(text: str, program: Any, reads: Mapping[Read, bool], scope: Scope
             # CEL copies what it is given. Text of the same size is far cheaper to copy than a long list.
             convert = (lambda items: " " * len(items)) if _only_sized(field, sized) else _converter(field)
             source = scope.aliases.get(root, root)
-            # Stored values are clean already. In any other, CEL would cut text at a NUL.
-            plan.append((root, source, name, convert if source in _STORED else clean_json))
+            plan.append((root, source, name, convert if source in _STORED else _cleaning(convert)))
 
     def evaluate(context: Mapping[str, Any], input: Any, now_ms: int, extra: Extra) -> Any:
         data: dict[str, Any] = {}
@@ -193,14 +197,14 @@ def _evaluator(text: str, program: Any, reads: Mapping[Read, bool], scope: Scope
             return value if type(value) is bool else _copy(clean_json(value), sorted)
         except Invalid as error:
             raise ExpressionError(f"`{text}` failed: a value {error.problem}") from None
-        except (RuntimeError, ValueError, TypeError, OverflowError) as error:
+        except (RuntimeError, ValueError, TypeError, AttributeError, OverflowError, InputError) as error:
             raise ExpressionError(_explain(text, str(error), reads, data)) from None
 
     return evaluate
 
 
 def _explain(text: str, reason: str, reads: Mapping[Read, bool], data: Mapping[str, Any]) -> str:
-    reason = re.sub(r"^[A-Z_]+: ", "", reason).partition("\n")[0]
+    reason = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$|(?<=regular expression):.*", "", reason.partition("\n")[0])
     if match := re.match(r'Key not found in map : "?(.*?)"?$', reason):
         key = match[1]
         for root, name in reads:
@@ -222,6 +226,8 @@ def _shortcut(tree: Node, reads: Mapping[Read, bool], scope: Scope, evaluate: _E
     for (root, member), sized in reads.items():
         field = _field(scope, (root, member))
         sized = _only_sized(field, sized)
+        if scope.aliases.get(root, root) not in _STORED:
+            return evaluate
         if member is None or field is None or not (sized or field.type in ("enum", "boolean", "int")):
             return evaluate
         keys.append((root != "input", member, sized))

@@ -15,7 +15,7 @@ from agentcore.spec.read_fields import read_context, read_fields
 from agentcore.spec.read_properties import read_properties, read_trigger
 from agentcore.spec.read_states import read_state
 from agentcore.spec.read_steps import LoadChild
-from agentcore.spec.read_tools import name_tools, read_tools
+from agentcore.spec.read_tools import name_tools, read_tools, with_properties
 from agentcore.spec.reading import Reading, TooManyProblems
 from agentcore.spec.shapes import KeyPath
 from agentcore.spec.structure import check_structure
@@ -136,9 +136,9 @@ def _compile(reading: Reading, load_child: LoadChild) -> dict[str, Any]:
     reading.declare(context, input)
     reading.knows(("initialState",), "state", keys.initial_state, keys.states)
     agents = read_agents(reading)
-    tool_paths = name_tools(reading)
-    properties = read_properties(reading, tool_paths)
-    tools = read_tools(reading, tool_paths, properties)
+    tools = read_tools(reading, name_tools(reading))
+    properties = read_properties(reading, tools)
+    tools = {name: with_properties(tool, properties) for name, tool in tools.items()}
     states = {name: read_state(reading, name, tools, properties, load_child) for name in keys.states}
     events = {step.name for state in states.values() for step in state.steps if step.source == "event"}
     events.update(event for state in states.values() for event in state.on)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentcore.errors import InputError
-from agentcore.spec.document import FieldKeys, field_name_problem
+from agentcore.spec.document import FieldKeys
 from agentcore.spec.fields import Field, Invalid, compile_pattern, fold
+from agentcore.spec.keytypes import field_name_problem
 from agentcore.spec.limits import MAX_FIELD_DEPTH
 from agentcore.spec.reading import Reading
 from agentcore.spec.redaction import known_kinds

@@ -56,13 +56,13 @@ def _check_names(reading: Reading, path: KeyPath, keys: PropertyKeys, tools: Col
 
 
 def _property(reading: Reading, path: KeyPath, keys: PropertyKeys, name: str, form: Any) -> Property:
-    expression = None
+    expression, call_scope = None, reading.call_scopes.get(keys.tool or "", reading.args_scope)
     if keys.always is not None:
         expression = reading.expression((*path, "always"), keys.always, reading.scope, BOOLEAN)
     elif keys.only_when is not None:
-        expression = reading.expression((*path, "onlyWhen"), keys.only_when, reading.args_scope, BOOLEAN)
+        expression = reading.expression((*path, "onlyWhen"), keys.only_when, call_scope, BOOLEAN)
     elif keys.per is not None:
-        expression = reading.expression((*path, "per"), keys.per, reading.args_scope)
+        expression = reading.expression((*path, "per"), keys.per, call_scope)
     return Property(
         name=name,
         form=form,

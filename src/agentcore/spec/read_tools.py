@@ -1,10 +1,14 @@
 """The `tools` block, and the tools that states only name."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from agentcore.spec.diagnostics import nearest
 from agentcore.spec.document import CommandKeys, McpKeys, ToolKeys
+from agentcore.spec.expressions import Scope
+from agentcore.spec.fields import Field
+from agentcore.spec.keytypes import field_name_problem
 from agentcore.spec.read_fields import read_fields, read_redact, required_names
 from agentcore.spec.reading import Reading
 from agentcore.spec.shapes import KeyPath
@@ -35,19 +39,33 @@ def _uses(reading: Reading) -> Iterator[tuple[str, KeyPath]]:
             yield tool, ("states", name, "tools", index)
 
 
-def read_tools(reading: Reading, paths: Mapping[str, KeyPath], properties: Iterable[Property]) -> dict[str, ToolSpec]:
+def read_tools(reading: Reading, paths: Mapping[str, KeyPath]) -> dict[str, ToolSpec]:
     required = required_names(reading)
     logs = [name for name, field in reading.context.items() if field.append and name not in required]
-    about_calls = [claim for claim in properties if claim.form in ("onlyWhen", "atMost")]
-    return {
-        name: _tool(reading, name, path, logs, tuple(claim for claim in about_calls if claim.subject == name))
-        for name, path in paths.items()
-    }
+    return {name: _tool(reading, name, path, logs) for name, path in paths.items()}
 
 
-def _tool(reading: Reading, name: str, path: KeyPath, logs: list[str], properties: tuple[Property, ...]) -> ToolSpec:
+def with_properties(tool: ToolSpec, properties: Iterable[Property]) -> ToolSpec:
+    own = tuple(claim for claim in properties if claim.form in ("onlyWhen", "atMost") and claim.subject == tool.name)
+    return dataclasses.replace(tool, properties=own)
+
+
+def _call_scope(reading: Reading, name: str, keys: ToolKeys, parameters: Mapping[str, Field] | None) -> Scope:
+    """With `parameters`, every argument is known, so a misspelt one is found like a misspelt field."""
+    sources = (entry.source for state in reading.keys.states.values() for entry in state.requires)
+    if parameters is None:
+        return reading.args_scope
+    filled = [*keys.args, *(argument for source in sources if source.tool == name for argument in source.args)]
+    if any(map(field_name_problem, filled)):
+        return reading.args_scope
+    fields = {**parameters, **dict.fromkeys(filled, Field(type="json"))}
+    return reading.scope.adding("args", Field(type="object", fields=fields))
+
+
+def _tool(reading: Reading, name: str, path: KeyPath, logs: list[str]) -> ToolSpec:
     keys = reading.keys.tools.get(name) or ToolKeys()
     parameters = None if keys.parameters is None else read_fields(reading, (*path, "parameters"), keys.parameters)
+    reading.call_scopes[name] = _call_scope(reading, name, keys, parameters)
     writes = [
         field
         for index, field in enumerate(logs if keys.writes is None else keys.writes)
@@ -62,7 +80,7 @@ def _tool(reading: Reading, name: str, path: KeyPath, logs: list[str], propertie
         effect=keys.effect,
         args=reading.expressions((*path, "args"), keys.args),
         parameters=parameters,
-        guards=reading.rules((*path, "guards"), keys.guards, reading.args_scope),
+        guards=reading.rules((*path, "guards"), keys.guards, reading.call_scopes[name]),
         select=None
         if keys.select is None
         else reading.expression((*path, "select"), keys.select, reading.result_scope),
@@ -73,7 +91,7 @@ def _tool(reading: Reading, name: str, path: KeyPath, logs: list[str], propertie
         max_attempts=keys.max_attempts,
         max_calls=keys.max_calls,
         max_result_bytes=keys.max_result_bytes,
-        properties=properties,
+        properties=(),
         place=reading.key_place(path),
     )
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from agentcore.spec.celsurvey import outcomes
 from agentcore.spec.diagnostics import Diagnostic, Place, suggest_or_list
-from agentcore.spec.document import RuleKeys, WorkflowKeys, as_cel
+from agentcore.spec.document import RuleKeys, WorkflowKeys
 from agentcore.spec.expressions import TIME, Expression, ExpressionError, Literal, Scope, compile_expression
 from agentcore.spec.fields import Field, Invalid
+from agentcore.spec.keytypes import as_cel
 from agentcore.spec.limits import MAX_DIAGNOSTICS
 from agentcore.spec.shapes import KeyPath
 from agentcore.spec.values import quote
@@ -50,6 +51,7 @@ class Reading:
         self.patched = patched
         self.problems = problems
         self.secret_lines: set[int] = set()  # never shown in a message
+        self.call_scopes: dict[str, Scope] = {}  # by tool
         self._parsed = parsed
         self._compiled: dict[tuple[str, Scope], Expression] = {}
         self.declare({}, None)
