@@ -27,10 +27,10 @@ def known_kinds() -> frozenset[str]:
     return KINDS.union(_registered)
 
 
-def redact_text(text: str, kinds: Collection[str]) -> str:
-    """Hide the given kinds. Redacting the result again changes nothing."""
+def redact_text(text: str, kinds: Collection[str], name: str = "") -> str:
+    """Hide the given kinds. Redacting the result again changes nothing. `name` is the field that holds the text."""
     _require_known(kinds)
-    return _redact(text, kinds, "")
+    return _redact(text, kinds, name)
 
 
 def redact_value(value: Any, kinds: Collection[str], name: str = "") -> Any:
@@ -86,7 +86,7 @@ def _redact_scalar(value: Any, kinds: Collection[str], label: str) -> Any:
 
 
 def _redact(text: str, kinds: Collection[str], label: str) -> str:
-    if _DIGIT_OR_AT.search(text):
+    if _DIGIT_OR_AT.search(text) or "[at]" in text or "(at)" in text:
         text = _redact_built_in(text, kinds, label)
     for kind, function in _registered.items():
         if kind in kinds:

@@ -21,7 +21,7 @@ _CUE_WORDS = {
     "phone": _words(
         "phone phones telephone phonenumber tel ph mob mobile cell cellphone landline fax call calls called calling "
         "callback ring dial dialed dialled text texts texted sms whatsapp voicemail reach reached reachable contact "
-        "answer answering message messages hotline desk msisdn "
+        "answer answering messages hotline desk msisdn "
         "telefon telefonnummer handy téléphone tél portable teléfono telefono telefone móvil celular cellulare"
     ),
 }
@@ -30,17 +30,21 @@ _CUES_AFTER = re.compile(
     r"[ (-]{1,2}(?i:office|mobile|cell|fax|home|work)\b(?! [a-z])|\W{1,2}is my (?:cell|mobile|phone)"
 )
 _REFERENCE_WORDS = _words(
-    "order orders purchase invoice invoices bill receipt tracking shipment parcel package delivery consignment awb "
-    "waybill fedex ups usps dhl ref reference id ids ticket case claim policy booking reservation confirmation "
-    "transaction txn account acct customer member membership subscription contract quote serial sn imei iccid sku "
-    "upc ean gtin isbn barcode part item model product batch lot po rma return code error version build release "
-    "timestamp epoch trace request job session license licence key voucher coupon zip routing amount total balance "
-    "cost costs price paid charged count size"
+    "order orders ord purchase inv invoice invoices bill receipt tracking shipment parcel package delivery "
+    "consignment awb waybill fedex ups usps dhl ref reference id ids ticket case claim policy booking reservation "
+    "confirmation transaction txn account acct customer member membership subscription contract quote serial sn imei "
+    "iccid sku upc ean gtin isbn barcode part item model product batch lot po rma return code error version build "
+    "release timestamp epoch trace request job session license licence key voucher coupon zip routing amount total "
+    "balance cost costs price paid charged count size"
 )
 _LINKING_VERBS = _words("is was are s")
-_FILLERS = _LINKING_VERBS | _words("number numbers no nr num of and or")
+_NUMBER_WORDS = _words("number numbers no nr num")
+_OWNERS = _words("my his her new")
+_FILLERS = _LINKING_VERBS | _NUMBER_WORDS | _words("of and or")
+_TOPIC_WORDS = _words("about regarding re because says shows than")  # "I called about 4820193"
 _PREPOSITIONS = _words("for on with to")
 _WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])")
+_PREVIOUS_NUMBER = re.compile(r"[0-9](?:[ .-]?[0-9])*+(?=[\s,;:&]+(?:and |or )?#?\Z)")
 # A placeholder is no cue, or each find would lead to the next. The reach may cut one in half.
 _THROUGH_PLACEHOLDER = re.compile(r"\A(?:.*_)?[A-Z]+\]", re.DOTALL)
 _THROUGH_SENTENCE_END = re.compile(r".*[a-z]{4}[.!?]\s", re.DOTALL)
@@ -59,13 +63,22 @@ def read_context(text: str, start: int, end: int, label: str) -> Context:
     before = _THROUGH_PLACEHOLDER.sub("", before)
     words = _nearest_words(before)
     cues = {_KIND_OF_CUE[word] for word in words if word in _KIND_OF_CUE}
+    if "social security" in before.lower():
+        cues.add("ssn")
+    if words and words[0] in _TOPIC_WORDS:
+        cues.discard("phone")
     if earlier_sentences := _THROUGH_SENTENCE_END.match(before):
         words = _nearest_words(before[earlier_sentences.end() :])
-    if _CUES_AFTER.match(text, end) or (
-        "number" in words[:3] and not {"my", "new", "his", "her"}.isdisjoint(words[:4])
-    ):
+    if _CUES_AFTER.match(text, end) or (_NUMBER_WORDS.intersection(words[:3]) and _OWNERS.intersection(words[:4])):
         cues.add("phone")
-    return Context(frozenset(cues), _names_a_reference(words))
+    is_reference = _names_a_reference(words) and not _follows_another_kind_of_number(before, text[start:end])
+    return Context(frozenset(cues), is_reference)
+
+
+def _follows_another_kind_of_number(before: str, number: str) -> bool:
+    """In "order 12, 415-555-2671" the word belongs to the 12. In a list of like numbers it belongs to all."""
+    previous = _PREVIOUS_NUMBER.search(before)
+    return previous is not None and len(previous[0]) != len(number)
 
 
 def _nearest_words(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from agentcore.spec.redaction.context import read_context
 
 _OPENING = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=IBAN))([A-Za-z]{2})( ?)[0-9]{2}(?=(?:[ .\n-]{0,3}[A-Za-z0-9]){11})")
 _OF_ANY_LENGTH = re.compile(r"(?:[ -]?[A-Za-z]{4})?(?:[ -]?[A-Za-z]{0,4}[0-9]){8,32}")
+_IN_FOURS = re.compile(r"\w{4} \w{4}(?: [0-9]{3,5}){2}")
 _CHARACTERS = {"n": "[0-9]", "a": "[A-Za-z]", "c": "[A-Za-z0-9]"}
 
 
@@ -29,7 +30,7 @@ def _end_of_iban(text: str, opening: re.Match[str], label: str) -> int | None:
     if account and mod_97_10.is_valid(re.sub(r"\W", "", account[0] + opening[0]).upper()):
         return account.end()
     context = read_context(text, opening.start(), opening.end(), label)
-    is_named = "iban" in context.cues
+    is_named = "iban" in context.cues or bool(_IN_FOURS.match(text, opening.start()))
     # Many country codes are also words ("at 10", "is 20"), and free-form layouts would take the prose after them.
     if not is_named and opening[2]:
         return None

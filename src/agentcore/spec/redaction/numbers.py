@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 from agentcore.spec.redaction.context import Context, read_context
 
-_GROUP = re.compile(r"\+? ?\(?\+?([0-9]+)")
-_MAX_DIGITS = 19
+NUMBER_OPENING = r"(?:\+ ?)?(?:\(\+?(?=[0-9 ]{1,6}\)))?"  # "+", "(020)" or "(+44)", but no bracket around the whole
+_GROUP = re.compile(NUMBER_OPENING + "([0-9]+)")
+_MAX_DIGITS = 23  # the longest card, with its expiry date typed straight after
 
 _ISSUED_CARD = re.compile(
     r"4\d{15}(?:\d{3})?|(?:5[0-8]|2[2-7]|35|6\d)\d{14}|(?:35|6[025])\d{17}|3[47]\d{13}|3[0689]\d{12}"
@@ -29,7 +30,7 @@ def find_numbers(run: str, context: Context) -> Iterator[tuple[int, int, str]]:
     groups = list(_GROUP.finditer(run))
     first, is_opening = 0, True
     while first < len(groups):
-        start = groups[first].start() + groups[first][0].startswith(" ")
+        start = groups[first].start()
         is_joined = start > 0 and run[start - 1] in ".-" and run[start - 2] != " " and not is_opening
         found = (
             None if is_joined else _best_reading(run, start, groups[first : first + _MAX_DIGITS], context, is_opening)
@@ -61,13 +62,12 @@ def _best_reading(
             break
         if len(digits) >= 7:
             readings.insert(0, (count, run[start : group.end()], digits, run[group.end() : group.end() + 1]))
-    if context.is_reference and not is_opening:
-        return None
+    if not is_opening:  # in "order 88213 415-555-2671", only the first number is the order
+        context = Context(context.cues, is_reference=False)
     for count, written, digits, _ in readings:
-        if "+" in written:
-            if _is_international_phone(digits, must_be_assigned=True):
-                return count, "phone"
-        elif _is_valid_card(digits) and (is_opening or _CARD_LAYOUT.fullmatch(written)):
+        if "+" in written and _is_international_phone(digits, must_be_assigned=True):
+            return count, "phone"
+        if _is_valid_card(digits) and (is_opening or _CARD_LAYOUT.fullmatch(written.lstrip("+ "))):
             return count, "card"
     for count, written, digits, following in readings:
         if following in ("", " ", "/") and (
@@ -86,7 +86,7 @@ def _kind_by_shape(written: str, digits: str, context: Context, is_opening: bool
         return "phone" if _is_international_phone(digits, must_be_assigned=False) else ""
     is_mistyped_card = is_opening and _ISSUED_CARD.fullmatch(digits) and _CARD_LAYOUT.fullmatch(written)
     if context.is_reference:
-        return "card" if is_mistyped_card and "card" in context.cues and written != digits else ""
+        return "card" if is_mistyped_card and written != digits and (is_closing or "card" in context.cues) else ""
     if is_mistyped_card and not _YEARS.fullmatch(written):
         return "card"
     if _SSN.fullmatch(written):
