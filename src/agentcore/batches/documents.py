@@ -74,10 +74,13 @@ class JsonDocument:
 def open_json(path: Path) -> JsonLines | JsonDocument:
     """A document is read through once, because there is no next row after a syntax error: better to start none."""
     with open_text(path) as file:
-        if "\0" in file.read(4):
-            raise InputError(f"{path} {NOT_UTF8}.")
-    if path.suffix.lower() != ".json":
+        opening = file.read(_CHUNK_CHARS).lstrip()
+    if "\0" in opening[:4]:
+        raise InputError(f"{path} {NOT_UTF8}.")
+    if path.suffix.lower() != ".json" and not opening.startswith("["):
         return JsonLines(path)
+    if not opening:
+        raise InputError(f"{path} is empty. Write the rows as a JSON array of objects.")
     with open_text(path) as file:
         stream = _Stream(path, file)
         arrays = []

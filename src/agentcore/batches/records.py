@@ -12,7 +12,7 @@ from agentcore.errors import InputError
 
 MAX_ROW_CHARS = 8_000_000
 TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARS:,} characters"
-NOT_UTF8 = 'is not UTF-8 text. Save the file as UTF-8 (in a spreadsheet, as "CSV UTF-8")'
+NOT_UTF8 = 'is not UTF-8 text, or holds a NUL byte. Save the file as UTF-8 (in a spreadsheet, as "CSV UTF-8")'
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 

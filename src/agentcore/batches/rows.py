@@ -86,7 +86,7 @@ def row_run_id(workflow_name: str, file_digest: str, row: Row) -> str:
         return f"{_short_hash(workflow_name, file_digest)}-{place}"
     fits = len(row.id) <= _MAX_RUN_ID_CHARS and row.id.isprintable() and "/" not in row.id
     # A run id is stored and logged as it is, so an email address or a card number cannot be one.
-    return row.id if fits and redact_text(row.id, KINDS) == row.id else f"id-{_short_hash(workflow_name, row.id)}"
+    return row.id if fits and redact_text(row.id, KINDS, "id") == row.id else f"id-{_short_hash(workflow_name, row.id)}"
 
 
 def _short_hash(*parts: str) -> str:
@@ -109,7 +109,7 @@ def _open(path: Path, headers: Mapping[str, str]) -> _Source:
         raise InputError(f"{path} is not a regular file. A batch is read more than once, so save it to a file first.")
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return open_json(path)
-    return open_table(path, {normalise_header(header) for header in headers.values()})
+    return open_table(path, {normalise_header(header) for header in headers.values()} - {"id"})
 
 
 def _require_columns(source: _Source, needed: Mapping[str, str]) -> None:

@@ -12,6 +12,8 @@ from agentcore.errors import InputError
 from agentcore.spec.durations import format_time, parse_time_ms
 
 _MAX_CHARS = 80
+_PLAIN = {0x2212: "-", **{full_width: chr(full_width - 0xFEE0) for full_width in range(0xFF0B, 0xFF1A)}}
+_ACCOUNTING_MINUS = re.compile(r"\A(?:\((.+)\)|(.+)-)\Z")
 
 
 def _number_pattern(decimal_mark: str, group_mark: str) -> re.Pattern[str]:
@@ -35,9 +37,7 @@ _DATE = re.compile(r"(\d{1,4}|[a-z]+)(?:st|nd|rd|th)?[ ./-]+(\d\d?|[a-z]+)(?:st|
 
 
 def read_number(text: str) -> dict[str, Decimal]:
-    text = " ".join(text.replace("\u2212", "-").split())
-    if text.startswith("(") and text.endswith(")"):
-        text = "-" + text[1:-1]
+    text = _ACCOUNTING_MINUS.sub(r"-\1\2", " ".join(text.translate(_PLAIN).split()))
     readings = {}
     for convention, pattern in _NUMBERS.items():
         if len(text) <= _MAX_CHARS and (match := pattern.fullmatch(text)):

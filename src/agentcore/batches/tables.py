@@ -17,11 +17,14 @@ from agentcore.batches.records import (
     normalise_header,
     numbered_lines,
 )
+from agentcore.batches.spellings import read_number
 from agentcore.errors import InputError
 
 _ONE_COLUMN = "\x1f"  # a separator that no text holds, so that a file of one column keeps its commas
 _SEPARATORS = (_ONE_COLUMN, ",", ";", "\t", "|")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n?', re.IGNORECASE)
+_CODE_FENCE = re.compile(r"```\w*\s*")
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 _SAMPLE_ROWS = 50
 _MAX_REREADS = 20
 _BAD_QUOTE = 'has a quote (") that is not closed where its cell ends. Close it, and double any quote inside a cell'
@@ -48,6 +51,8 @@ class Table:
             elif len(texts) > len(self.headers):
                 counts = f"has {len(texts)} cells, but the header has {len(self.headers)}"
                 yield Record(line, problem=f"{counts}. Put quotes around any cell that holds {self.separator!r}")
+            elif _is_total(texts):
+                yield Record(line, problem="looks like a row of totals, so it was not run. Delete it")
             elif texts and texts != self.headers:
                 yield Record(line, [pair for pair in zip_longest(self.headers, texts, fillvalue="") if pair[0]])
 
@@ -74,6 +79,14 @@ def open_table(path: Path, wanted: Collection[str]) -> Table:
     return table
 
 
+def _is_total(texts: list[str]) -> bool:
+    filled = filter(None, texts)
+    if not _TOTAL.fullmatch(next(filled, "")):
+        return False
+    sums = list(filled)
+    return bool(sums) and all(map(read_number, sums))
+
+
 def _fit(header: _Cells, below: list[_Cells], wanted: Collection[str]) -> tuple[int, int, int, int]:
     width = len(header.texts)
     full_rows = sum(len(row.texts) == width for row in below)
@@ -90,10 +103,17 @@ def _find_header(sample: list[_Cells], wanted: Collection[str]) -> _Cells | None
     filled = [row for row in sample if row.texts]
     if not filled:
         return None
+    shaped = _first_after_titles(sample, filled)
     named = max(filled, key=lambda row: (_matches(row, wanted), len(row.texts) > 1))
-    if _matches(named, wanted):
-        return named
-    # A title is narrower than the table, and is a single cell or has an empty row between itself and the table.
+    # One cell of a data row can equal a field's name by chance, and the rows above it must not be lost for that.
+    is_amid_rows = 1 < len(named.texts) <= len(shaped.texts) and all(
+        row.texts for row in sample if shaped.line < row.line < named.line
+    )
+    return named if _matches(named, wanted) > (is_amid_rows and named.line > shaped.line) else shaped
+
+
+def _first_after_titles(sample: list[_Cells], filled: list[_Cells]) -> _Cells:
+    """A title is narrower than the table, and is a single cell or has an empty row between itself and the table."""
     usual_width = max(Counter(len(row.texts) for row in filled).items(), key=lambda pair: pair[::-1])[0]
     first_full = next(row for row in filled if len(row.texts) >= usual_width)
     gap = max((row.line for row in sample if not row.texts and row.line < first_full.line), default=0)
@@ -117,7 +137,7 @@ def _split(path: Path, lines: Iterable[tuple[int, str]], separator: str) -> Iter
             if source.reread_chars > _MAX_REREADS * source.fresh_chars:
                 raise InputError(f"{path}, line {line} {_BAD_QUOTE}. So do many lines around it.")
             yield _Cells(line, [], _BAD_QUOTE)
-        else:
+        elif not _CODE_FENCE.fullmatch(source.row[0][1]):
             texts = [text.strip() for text in texts]
             while texts and not texts[-1]:
                 texts.pop()
