@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agentcore.models.client import LLMRequest as LLMRequest
     from agentcore.models.client import LLMResponse as LLMResponse
     from agentcore.models.client import ModelUnavailableError as ModelUnavailableError
+    from agentcore.models.client import RequestRejectedError as RequestRejectedError
     from agentcore.models.fake import FakeLLMClient as FakeLLMClient
     from agentcore.models.providers import HAIKU as HAIKU
     from agentcore.models.providers import OPUS as OPUS
@@ -50,7 +51,7 @@ _NAMES = {
         "StoreError",
         "ToolError",
     ),
-    "models.client": ("LLMClient", "LLMRequest", "LLMResponse", "ModelUnavailableError"),
+    "models.client": ("LLMClient", "LLMRequest", "LLMResponse", "ModelUnavailableError", "RequestRejectedError"),
     "models.fake": ("FakeLLMClient",),
     "models.providers": ("AnthropicLLMClient", "HAIKU", "OPUS", "SONNET"),
     "runtime.blocking": ("run",),

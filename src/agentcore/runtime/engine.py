@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
@@ -33,11 +34,24 @@ _VERDICT_WAIT_MS = 10_000
 log = logging.getLogger("agentcore")
 
 
+@dataclass
+class WorkReport:
+    """What a call of `work` did."""
+
+    resumed: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)  # for each kind of run that was left alone: one id, and why
+
+
 class Scheduler(Protocol):
     """Another system that hands runs to workers. With one, this process drives only what it is handed."""
 
     async def wake(self, run_id: str) -> None:
         """Called after the commit that gave the run something to do."""
+
+    async def work(self, forever: bool) -> WorkReport:
+        """Drive the runs that it hands to this process."""
+
+    async def aclose(self) -> None: ...
 
 
 class Engine:

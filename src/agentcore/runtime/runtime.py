@@ -5,19 +5,19 @@ import getpass
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from agentcore.core import outcomes
 from agentcore.errors import AgentcoreError, InputError, NotFoundError, RefusedError, SetupError
 from agentcore.runtime.driver import Driver
-from agentcore.runtime.engine import Engine, Listener
+from agentcore.runtime.engine import Engine, Listener, WorkReport
 from agentcore.runtime.ids import checked_run_id
 from agentcore.runtime.setups import HostTools, Models, Script, Setups
 from agentcore.runtime.triggers import Firing, firings
 from agentcore.runtime.views import Run
-from agentcore.runtime.worker import Worker, WorkReport
+from agentcore.runtime.worker import Worker
 from agentcore.spec.diagnostics import suggest
 from agentcore.spec.durations import format_time
 from agentcore.spec.expressions import ExpressionError, compile_condition
@@ -26,6 +26,9 @@ from agentcore.spec.workflow import Workflow
 from agentcore.store.index import RunFilter, RunSummary
 from agentcore.store.lease import Lost
 from agentcore.store.store import Store, open_database
+
+if TYPE_CHECKING:
+    from agentcore.runtime.temporal import Temporal
 
 WorkflowLike = Workflow | str | os.PathLike[str]
 
@@ -37,7 +40,7 @@ class Runtime:
 
     `db` is a file, a PostgreSQL URL, or None to keep nothing on disk. `tools` binds tools by name, from a mapping or
     from a Python file. `model` overrides the models that workflows name. `concurrency` is how many runs `start` and
-    `work` drive at once.
+    `work` drive at once. `temporal` (HOST:PORT, or a `Temporal`) has Temporal hand runs to workers.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Runtime:
         model: Models = None,
         base_url: str | None = None,
         concurrency: int = 1_000,
+        temporal: "str | Temporal | None" = None,
     ) -> None:
         if concurrency < 1:
             raise SetupError("`concurrency` must be at least 1.")
@@ -55,6 +59,10 @@ class Runtime:
         self.setups = Setups(self.store, model, base_url, tools)
         self.engine = Engine(self.store, self.setups)
         self._concurrency = concurrency
+        if temporal is not None:
+            from agentcore.runtime.temporal import scheduler_for
+
+            self.engine.scheduler = scheduler_for(self.engine, temporal, concurrency)
 
     async def __aenter__(self) -> Self:
         return self
@@ -67,6 +75,8 @@ class Runtime:
         try:
             await self.engine.wind_down()
         finally:
+            if self.engine.scheduler is not None:
+                await self.engine.scheduler.aclose()
             await self.setups.aclose()
             await self.store.close()
 
@@ -178,7 +188,7 @@ class Runtime:
 
     async def work(self, *, forever: bool = False) -> WorkReport:
         """Resume all that is unfinished, and return when nothing can move. `forever` keeps going and fires timers."""
-        return await Worker(self.engine, self._concurrency).work(forever)
+        return await (self.engine.scheduler or Worker(self.engine, self._concurrency)).work(forever)
 
     async def get(self, run_id: str) -> Run:
         """Read a run from the store."""

@@ -3,24 +3,15 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from agentcore.core.budgets import SUSPECT_CRASHES
 from agentcore.errors import AgentcoreError, StoreError
-from agentcore.runtime.engine import POLL_SECONDS, Engine, log
+from agentcore.runtime.engine import POLL_SECONDS, Engine, WorkReport, log
 from agentcore.runtime.ids import now_ms
 from agentcore.store.index import RunSummary
 
 _CLAIMS_PER_ROUND = 500
 _LOOK_AGAIN_SECONDS = 30  # at what could not be bound or read
-
-
-@dataclass
-class WorkReport:
-    """What a call of `work` did."""
-
-    resumed: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)  # for each kind of run that was left alone: one id, and why
 
 
 class Worker:

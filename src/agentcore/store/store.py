@@ -39,6 +39,10 @@ def open_database(location: str | os.PathLike[str] | None) -> Database:
     if location is None:
         return SqliteDatabase(None)
     text = os.fspath(location)
+    if text.startswith(("postgresql://", "postgres://")):
+        from agentcore.store.postgres import PostgresDatabase
+
+        return PostgresDatabase(text)
     if not text or ("://" in text and not text.startswith("sqlite:///")):
         raise StoreError("The store must be a file's path or a postgresql:// URL.")
     return SqliteDatabase(None if text == ":memory:" else Path(text.removeprefix("sqlite:///")))
