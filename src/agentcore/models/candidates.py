@@ -40,11 +40,12 @@ class Candidate:
         self.client = client
         self.is_fake = isinstance(client, FakeLLMClient)
         self.breaker = _breaker_of(client)
-        self._slots = Slots(DEFAULT_CONCURRENCY)
+        self._turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
         self._threads: ThreadPoolExecutor | None = None
         self._complete: Callable[[LLMRequest], Awaitable[Any]] = client.complete
         if not iscoroutinefunction(client.complete):
-            self._complete, self._slots = self._complete_in_thread, Slots(_THREADS)
+            # Waiting for a thread must not use up the time-out.
+            self._complete, self._turn = self._complete_in_thread, Slots(_THREADS)
 
     def check(self, *, needs_price: bool) -> None:
         client = self.client
@@ -59,17 +60,10 @@ class Candidate:
             )
 
     async def call(self, request: LLMRequest) -> tuple[Any, Usage | None]:
-        client = self.client
-        if self.is_fake:
-            return await self._through(self.breaker, request, None)
-        if not isinstance(client, ProviderClient):
-            return await self._queue(self.breaker, self._slots, request, DEFAULT_TIMEOUT_MS)
-        endpoint = locate(client.spec)
-        await client.connect(endpoint)  # before the clock starts
-        limit = client.spec.max_concurrency or DEFAULT_CONCURRENCY
-        self.breaker = breaker = _endpoint_breakers.setdefault(endpoint, Breaker())
-        slots = _endpoint_slots.setdefault((endpoint, limit), Slots(limit))
-        return await self._queue(breaker, slots, request, client.spec.timeout_ms or DEFAULT_TIMEOUT_MS)
+        if isinstance(self.client, ProviderClient):
+            return await self._call_provider(self.client, request)
+        async with self._turn:
+            return await self._through(self.breaker, request, None if self.is_fake else DEFAULT_TIMEOUT_MS)
 
     def blame(self, error: Exception, breaker: Breaker, *, probe: bool = False, took_s: float = 0.0) -> Exception:
         """Tells the breaker what an exception from the client means, and returns the one to raise."""
@@ -92,13 +86,17 @@ class Candidate:
             self._threads.shutdown(wait=False, cancel_futures=True)
             self._threads = None
 
-    async def _queue(
-        self, breaker: Breaker, slots: Slots, request: LLMRequest, timeout_ms: int
-    ) -> tuple[Any, Usage | None]:
-        # The breaker is consulted on both sides of the queue, since it may open while this call waits.
-        if breaker.is_resting():
+    async def _call_provider(self, client: ProviderClient, request: LLMRequest) -> tuple[Any, Usage | None]:
+        endpoint, spec = locate(client.spec), client.spec
+        self.breaker = breaker = _endpoint_breakers.setdefault(endpoint, Breaker())
+        if breaker.is_resting():  # checked again after the queue, since it may open while this call waits
             raise ModelUnavailableError(breaker.reason)
-        async with slots:
+        await client.connect(endpoint)  # before the clock starts
+        limit, timeout_ms = spec.max_concurrency or DEFAULT_CONCURRENCY, spec.timeout_ms or DEFAULT_TIMEOUT_MS
+        async with _endpoint_slots.setdefault((endpoint, limit), Slots(limit)):
+            async with breaker.first_calls:
+                if not breaker.has_answered:
+                    return await self._through(breaker, request, timeout_ms)
             return await self._through(breaker, request, timeout_ms)
 
     async def _through(self, breaker: Breaker, request: LLMRequest, timeout_ms: int | None) -> tuple[Any, Usage | None]:

@@ -15,9 +15,8 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
@@ -28,14 +27,13 @@ from agentcore.models.endpoint import VENDOR_URLS, Endpoint, scrub
 from agentcore.models.prices import listed_cost
 from agentcore.models.prompt import feedback
 from agentcore.models.replies import parse_object
+from agentcore.models.sdks import build_model, unlogged
 from agentcore.models.strict import for_provider, is_closed, without_nulls
 from agentcore.spec.workflow import ModelSpec
 
 DEFAULT_MAX_TOKENS = 4_096
 
-_NO_KEY = "none"  # given none at all, the SDKs would send the one in the environment
 _CHARACTERS_PER_TOKEN = 4
-_CONNECT_TIMEOUT_S = 10
 _FINISHES: dict[str | None, Literal["stop", "length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
 
 
@@ -55,7 +53,7 @@ class Connection:
         self._spec = spec
         self._endpoint = endpoint
         try:
-            self._model = _build(endpoint)
+            self._model = build_model(endpoint)
         except Exception as error:  # every provider has its own way to say that a package or a key is missing
             raise SetupError(scrub(str(error), spec)) from None
         self._is_listed = spec.price is None and listed_cost(endpoint.vendor, endpoint.model, Usage()) is not None
@@ -64,10 +62,8 @@ class Connection:
         task, schema = request.task, request.schema
         sent = self._continued(request, task) or _rebuilt(request)
         try:
-            try:
+            with unlogged():
                 response = await self._send(request, sent, self._output(schema))
-            except failures.ModelSchemaTooComplexError:
-                response = await self._send(request, sent, None)
         except failures.ContentFilterError:
             return LLMResponse(finish="refusal")
         except failures.ModelEmptyResponseError:
@@ -105,22 +101,25 @@ class Connection:
         if self._endpoint.vendor == "anthropic":
             # A cache write costs a quarter more, so the conversation is cached only where it is likely to go on.
             settings |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": bool(tools)}
-        elif self._endpoint.provider == "openai-responses" or (
-            self._endpoint.vendor == "openai" and not self._endpoint.base_url
-        ):
-            settings["openai_store"] = False
-        return await model_request(
-            self._model,
-            sent,
-            model_settings=cast(ModelSettings, settings),
-            model_request_parameters=ModelRequestParameters(
-                function_tools=tools,
-                output_mode="native" if output else "text",
-                output_object=output,
-                prompted_output_template=False,  # the system prompt already shows the schema
-            ),
-            instrument=False,
-        )
+        try:
+            return await model_request(
+                self._model,
+                sent,
+                model_settings=cast(ModelSettings, settings),
+                model_request_parameters=ModelRequestParameters(
+                    function_tools=tools,
+                    output_mode="native" if output else "text",
+                    output_object=output,
+                    prompted_output_template=False,  # the system prompt already shows the schema
+                ),
+                instrument=False,
+            )
+        except failures.ModelRequestRejectedError as error:
+            # Limits on a schema's size are checked partly by the server, and partly before anything is sent.
+            unsent = not isinstance(error, failures.ModelHTTPError)
+            if output is None or not (unsent or isinstance(error, failures.ModelSchemaTooComplexError)):
+                raise
+        return await self._send(request, sent, None)
 
     def _output(self, schema: dict[str, Any]) -> OutputObjectDefinition | None:
         """None where the provider cannot enforce this schema, which leaves it to the prompt and the validator."""
@@ -162,7 +161,7 @@ class Connection:
         return structs.replace(usage, cost_usd=cost_usd or 0.0)
 
     def _explained(self, error: Exception) -> Exception:
-        status = getattr(error, "status_code", 0)
+        status = getattr(error.__cause__, "status_code", 0) or getattr(error, "status_code", 0)
         if status in (401, 403) or isinstance(error, failures.ModelAuthenticationError):
             # Without the body, which may quote the key.
             return SetupError(f"its key was refused (HTTP {status}). {self._endpoint.key_advice}")
@@ -201,43 +200,3 @@ def _rebuilt(request: LLMRequest) -> list[ModelMessage]:
         ModelRequest([UserPromptPart(text)], instructions=system) if role == "user" else ModelResponse([TextPart(text)])
         for role, text in request.messages
     ]
-
-
-def _build(endpoint: Endpoint) -> Model:
-    """The SDKs' own retries, time-outs, redirects and spans are off: failing over is the router's job."""
-    if endpoint.vendor not in VENDOR_URLS:
-        settings = {"base_url": endpoint.base_url, "api_key": endpoint.api_key or (endpoint.base_url and _NO_KEY)}
-        given: dict[str, Any] = {key: value for key, value in settings.items() if value}
-        model = infer_model(f"{endpoint.provider}:{endpoint.model}", lambda name: infer_provider_class(name)(**given))
-        if hasattr(client := getattr(model, "client", None), "max_retries"):
-            cast(Any, client).max_retries = 0
-        return model
-    options: dict[str, Any] = {
-        "api_key": endpoint.api_key or _NO_KEY,
-        "base_url": endpoint.base_url or VENDOR_URLS[endpoint.vendor],
-        "max_retries": 0,
-    }
-    if endpoint.vendor == "anthropic":
-        import anthropic
-        from pydantic_ai.models.anthropic import AnthropicModel
-        from pydantic_ai.providers.anthropic import AnthropicProvider
-
-        http = anthropic.DefaultAsyncHttpxClient(follow_redirects=False)
-        timeout = anthropic.Timeout(None, connect=_CONNECT_TIMEOUT_S)
-        claude = anthropic.AsyncAnthropic(**options, timeout=timeout, http_client=http, open_telemetry=False)
-        _ = claude.beta.messages  # the SDK imports its types on first use, which belongs in this thread
-        return AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=claude))
-
-    import openai
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    http = openai.DefaultAsyncHttpxClient(follow_redirects=False)
-    sdk = openai.AsyncOpenAI(**options, timeout=openai.Timeout(None, connect=_CONNECT_TIMEOUT_S), http_client=http)
-    provider = OpenAIProvider(openai_client=sdk)
-    # OpenAI's new models take tools only through Responses, and llama.cpp enforces a schema only through Chat.
-    if endpoint.provider == "openai-responses" or (endpoint.provider == "openai" and not endpoint.base_url):
-        _ = sdk.responses
-        return OpenAIResponsesModel(endpoint.model, provider=provider)
-    _ = sdk.chat.completions
-    return OpenAIChatModel(endpoint.model, provider=provider)

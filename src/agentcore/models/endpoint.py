@@ -22,6 +22,7 @@ class Endpoint:
     model: str
     base_url: str = field(repr=False)  # empty for the provider's own
     api_key: str = field(repr=False)
+    is_usual: bool  # the vendor's own host, or the one in its variable: the environment's credentials are for it
     key_advice: str = field(compare=False)  # what to do when the key is refused
 
     @property
@@ -43,13 +44,14 @@ def locate(spec: ModelSpec) -> Endpoint:
     url = _expand(spec.base_url, "baseUrl") if spec.base_url else usual_url
     origin = _origin(url, spec.base_url or url_variable)
     at_vendor = bool(own_url) and origin == _origin(own_url, "")
+    is_usual = at_vendor or origin == _origin(usual_url, url_variable)
     key = ""
     if spec.api_key:
         key = _expand(spec.api_key, "apiKey")
         advice = f"Set {' and '.join(_VARIABLE.findall(spec.api_key)) or 'api_key'} to a valid key."
     elif not own_url:
         advice = f"Set the provider's key variable, usually {key_variable}, to a valid key."
-    elif at_vendor or origin == _origin(usual_url, url_variable):
+    elif is_usual:
         key = os.environ.get(key_variable, "")
         advice = f"Set {key_variable} to a valid key."
         if at_vendor and not key.strip():
@@ -62,7 +64,7 @@ def locate(spec: ModelSpec) -> Endpoint:
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
         raise SetupError(f"its key holds a character that no key has. {advice}")
-    return Endpoint(provider, model, "" if url.rstrip("/") == own_url else url, key, advice)
+    return Endpoint(provider, model, "" if url.rstrip("/") == own_url else url, key, is_usual, advice)
 
 
 def scrub(text: str, spec: ModelSpec | None = None) -> str:

@@ -15,7 +15,7 @@ _EXHAUSTED = object()
 # From `respond`, these mean a mistake in the test. Waiting for the model to come back would only hide it.
 _MISTAKES = (
     ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, NotImplementedError,
-    RecursionError, StopIteration, TypeError, ValueError,
+    RecursionError, StopIteration, TypeError,
 )  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from collections import deque
 from concurrent.futures import Future
 
 _FAILURES_TO_OPEN = 3
+_FIRST_CALLS = 32
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 8.0
 _LONGEST_PAUSE_AFTER_A_HANG_S = 60.0
@@ -23,6 +24,8 @@ class Breaker:
         self.failures = 0  # in a row
         self.is_open = False
         self.reason = ""
+        self.has_answered = False
+        self.first_calls = Slots(_FIRST_CALLS)  # until it has, so that a burst does not all hang on a dead model
         self._pause_s = _FIRST_PAUSE_S
         self._probe_at = 0.0
         self._probing_since: float | None = None
@@ -44,6 +47,7 @@ class Breaker:
     def answered(self, *, probe: bool) -> None:
         # A call that began before the breaker opened says nothing about a `retry-after` that came since.
         with self._lock:
+            self.has_answered = True
             if probe or not self.is_open:
                 self.failures, self.is_open, self._pause_s = 0, False, _FIRST_PAUSE_S
 

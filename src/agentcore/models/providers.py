@@ -30,6 +30,7 @@ class ProviderClient:
         self.price = spec.price
         # Sockets belong to the loop that opened them, and one client may outlive many loops.
         self._connections: dict[tuple[asyncio.AbstractEventLoop, Endpoint], asyncio.Future[Connection]] = {}
+        self._calls: list[asyncio.AbstractEventLoop] = []  # the loop of each call in flight
 
     def check(self) -> None:
         """Raises `SetupError` for whatever can be known to be wrong without a call."""
@@ -64,12 +65,19 @@ class ProviderClient:
             raise
 
     async def complete(self, request: LLMRequest) -> LLMResponse:
-        connection = await self.connect(locate(self.spec))
-        return await connection.complete(request)
+        loop = asyncio.get_running_loop()
+        self._calls.append(loop)
+        try:
+            connection = await self.connect(locate(self.spec))
+            return await connection.complete(request)
+        finally:
+            self._calls.remove(loop)
 
     async def aclose(self) -> None:
         """Closes this loop's connections. The client can be used again."""
         loop = asyncio.get_running_loop()
+        if loop in self._calls:
+            return  # another runtime shares this client, and will close it
         openings = [self._connections.pop(key) for key in list(self._connections) if key[0] is loop]
         for connection in await asyncio.gather(*openings, return_exceptions=True):
             if not isinstance(connection, BaseException):
