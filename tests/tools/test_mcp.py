@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
+from agentcore import Runtime
 from agentcore.core.outcomes import ToolUse
 from agentcore.errors import SetupError
-from agentcore.tools import mcp
+from agentcore.tools import mcp, mcp_sessions
 from agentcore.tools.toolbox import Toolbox
-from tests.tools.bench import KEY, Bench, until
+from tests.tools.bench import KEY, Bench, until, workflow_of
 from tests.tools.services import MCP_SERVER, McpOverHttp, bound_socket, entries
 
 SECRET = "planted-0123456789"
@@ -78,6 +79,16 @@ async def test_a_restarted_stdio_server_is_reconnected_without_repeating_a_write
     assert [entry["note"] for entry in entries(ledger)] == list("abcd")
 
 
+async def test_a_write_whose_server_died_is_found_by_its_key(stdio, ledger):
+    tools = {
+        "record": {"mcp": stdio, "args": {"note": "'a'", "then": "'die'"}, "reconcile": "find"},
+        "find": {"mcp": stdio, "effect": "read", "select": "result.note"},
+    }
+    async with Runtime(None) as runtime:
+        run = await runtime.run(workflow_of(tools, source={"tool": "record"}))
+    assert (run.context, len(entries(ledger))) == ({"answer": "a"}, 1)
+
+
 @pytest.mark.parametrize("flags", [[], ["--legacy"]], ids=["stateless", "sessions"])
 async def test_a_restarted_http_server_is_reconnected_without_repeating_a_write(
     bind, ledger, flags, monkeypatch, caplog
@@ -89,8 +100,11 @@ async def test_a_restarted_http_server_is_reconnected_without_repeating_a_write(
         record = bind(mcp=settings | {"tool": "record"})
         assert (await bind(mcp=settings | {"tool": "credentials"})()).value["header"] == "Bearer ${POLICY_KEY}"
         server.kill()
+        monkeypatch.setattr(mcp_sessions, "RESTART_DELAYS_SECONDS", [0.1] * 500)
+        early = asyncio.create_task(record(note="a"))
         await server.start()
-        assert (await record(note="a")).value["note"] == "a"
+        assert (await early).value["note"] == "a"
+        monkeypatch.setattr(mcp_sessions, "RESTART_DELAYS_SECONDS", [0])
 
         cut = asyncio.create_task(record(note="b", then="hang"))
         await until(lambda: len(entries(ledger)) == 2)

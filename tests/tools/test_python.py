@@ -185,6 +185,15 @@ async def test_only_a_tool_error_says_that_nothing_happened(bind, is_async, erro
     assert kind == "refused" or "test_python.py:" in failure.reason or isinstance(error, StopIteration)
 
 
+async def test_an_exception_that_quotes_a_credential_is_masked(bind, monkeypatch):
+    monkeypatch.setenv("BANK_TOKEN", "planted-0123456789")
+
+    def fail():
+        raise OSError("GET /pay?token=planted-0123456789 failed")
+
+    assert (await bind(fail)()).reason.endswith("GET /pay?token=${BANK_TOKEN} failed")
+
+
 async def test_a_long_reason_is_not_cut_inside_a_card_number(bind):
     def fail():
         raise ToolError("word " * 197 + "4111 1111 1111 1111")

@@ -25,6 +25,7 @@ from agentcore.tools.service import cause_of, http_loggers, silence
 MAX_EVENT_BYTES = 16_000_000
 MAX_LISTING_PAGES = 100
 CLOSING_SECONDS = 8.0
+RESTART_DELAYS_SECONDS = (0.0, 0.25, 0.5, 1.0, 1.0)
 _ERROR_LINES = 3
 
 silence([*http_loggers("2"), "client", *(name for name in logging.root.manager.loggerDict if name.startswith("mcp."))])
@@ -139,11 +140,14 @@ class Sessions:
     def __init__(self) -> None:
         self._current: dict[Server, Session] = {}
         self._tasks: dict[Session, asyncio.Task[None]] = {}
+        self._reached: set[Server] = set()
 
     @contextlib.asynccontextmanager
     async def using(self, server: Server) -> AsyncIterator[Session]:
         """A session that has just shown that it works. A replaced one stays open until its last call ends."""
-        for _ in range(2):
+        # A server that has answered before is probably restarting, so it gets a moment to come back.
+        for delay_seconds in (0.0, *RESTART_DELAYS_SECONDS) if server in self._reached else (0.0,):
+            await asyncio.sleep(delay_seconds)
             session = self._current.get(server) or self._open(server)
             is_new, works = not session.settled.is_set(), False
             session.users += 1
@@ -151,6 +155,7 @@ class Sessions:
                 await session.settled.wait()
                 works = session.client is not None if is_new else await session.is_alive()
                 if works:
+                    self._reached.add(server)
                     yield session
                     return
             except asyncio.CancelledError:
@@ -163,8 +168,6 @@ class Sessions:
                     del self._current[server]
                 if not session.users and self._current.get(server) is not session:
                     self._close(session)
-            if is_new:
-                break
         raise CallError("unsent", f"The MCP server could not be reached: {session.problem or 'it does not answer'}")
 
     def _open(self, server: Server) -> Session:

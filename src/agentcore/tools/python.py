@@ -18,7 +18,7 @@ from agentcore.spec.fields import object_schema
 from agentcore.spec.workflow import Effect, ToolSpec, Workflow
 from agentcore.tools.adapter import Adapter, CallError, Unfit, failure, result
 from agentcore.tools.call import ToolCall, copied
-from agentcore.tools.settings import Secrets, variables_of
+from agentcore.tools.settings import Secrets, secret_variables
 
 if TYPE_CHECKING:
     from agentcore.tools.arguments import Arguments
@@ -122,8 +122,8 @@ class PythonTool(Adapter):
                 raise
 
     def _failure(self, key: str, error: BaseException) -> Failure:
-        # A function can read the same variables as the workflow's other tools, and exceptions quote freely.
-        message = Secrets(variables_of(self._workflow)).mask_text(_message(error))
+        # A function can read any variable, and exceptions quote freely.
+        message = Secrets(secret_variables(self._workflow)).mask_text(_message(error))
         if isinstance(error, ToolError):
             return failure(key, "refused", message or "The tool refused the call.")
         if isinstance(error, CallError):

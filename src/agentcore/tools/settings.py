@@ -15,7 +15,7 @@ SLOT = re.compile(r"\{(?P<literal>\{\w+\})\}|\$\{(?P<variable>[A-Za-z_]\w*)\}|\{
 
 # Masking a value such as "eu" or "1" would corrupt results, so a short one is masked only under a telling name.
 _MIN_SECRET_CHARACTERS = 8
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|PWD|AUTH|CREDENTIAL|(^|_)PIN($|_)", re.IGNORECASE)
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|AUTH|CREDENTIAL|(^|_)PIN($|_)", re.IGNORECASE)
 
 
 def settings_of(spec: ToolSpec) -> list[str]:
@@ -34,9 +34,12 @@ def names_in(texts: Iterable[str], kind: str) -> list[str]:
     return list(dict.fromkeys(slot[kind] for text in texts for slot in SLOT.finditer(text) if slot[kind]))
 
 
-def variables_of(workflow: Workflow) -> list[str]:
+def secret_variables(workflow: Workflow) -> list[str]:
+    """The variables that the workflow names, and any others that look like credentials."""
     texts = [text for spec in workflow.tools.values() for text in settings_of(spec)]
-    return names_in([*texts, *(model.api_key or "" for model in workflow.models.values())], "variable")
+    named = names_in([*texts, *(model.api_key or "" for model in workflow.models.values())], "variable")
+    long_enough = (name for name, value in os.environ.items() if len(value) >= _MIN_SECRET_CHARACTERS)
+    return [*filter(_SECRET_NAME.search, long_enough), *named]
 
 
 def as_text(value: Any) -> str:
