@@ -142,6 +142,7 @@ class Driver:
 
     async def _lane(self, request: Request | None) -> None:
         task, lanes, name = asyncio.current_task(), self._lanes, request.id if request else _CHORES
+        assert task is not None
         try:
             while True:
                 outcome: Outcome | None = None
@@ -166,9 +167,10 @@ class Driver:
                     break
                 name = request.id
             if not lanes and not self._holds_on():
+                lanes[name] = task, None
                 await self._let_go()
         except asyncio.CancelledError as cancelled:
-            if self.closing or (name in lanes and lanes[name][0] is task):
+            if name in lanes and lanes[name][0] is task:
                 self.abandon(cancelled)  # from outside, as when the event loop ends
             raise
         except Exception as error:
@@ -230,7 +232,7 @@ class Driver:
         await self._engine.commits.commit(self.lease)
         if self.lease.has_mail:
             await self._read_mailbox()
-            self._dispatch(None)
+            self.carry_on()
 
     async def _attend(self, request: RunChild) -> Outcome | None:
         await self._commit()

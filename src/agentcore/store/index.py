@@ -69,7 +69,7 @@ UPDATE = f"UPDATE runs SET {', '.join(f'{column} = ?' for column in _CHANGING)} 
 # Touches no indexed column, so an ordinary step writes fewer pages.
 PROGRESS = "UPDATE runs SET seq = ?, updated_at = ?, state = ?, crashes = ? WHERE id = ?"
 
-_CHOICES = {"status": tuple(Status), "inbox": ("any", "question", "blocked", "effect", "escalation")}
+_CHOICES = {"status": tuple(map(str, Status)), "inbox": ("any", "question", "blocked", "effect", "escalation")}
 
 
 def standing(run: Run) -> Row:
