@@ -17,6 +17,7 @@ from agentcore.spec.redaction import redact_value
 from agentcore.spec.workflow import Effect, State, Step, ToolSpec
 
 _FIRST_BACKOFF_MS = 100
+_FIRST_UNSENT_BACKOFF_MS = 750  # a service that cannot be reached is probably restarting
 _LONGEST_BACKOFF_MS = 30_000
 
 
@@ -168,7 +169,7 @@ def hear_result(d: Decision, result: Result) -> None:
         said = storable(d, d.state.steps[question.step], result.value)
         reason = d.safe_text(f"Its result is unusable: {rejection.reason}")
         d.emit(Rejected(question.id, rejection.kind, reason, said, result.by, result.key, at=d.now))
-        _back_off(d, question)
+        _back_off(d, question, _FIRST_BACKOFF_MS)
     else:
         event.at = d.now
         d.emit(event)
@@ -213,15 +214,15 @@ def _returned(d: Decision, request: str, tool: ToolSpec, result: Result, value: 
 def hear_failure(d: Decision, failure: Failure) -> None:
     if (question := _awaiting(d.run, failure.key)) is not None:
         d.emit(Faltered(question.id, failure.key, failure.kind, d.safe_text(failure.reason), failure.by, at=d.now))
-        _back_off(d, question)
+        _back_off(d, question, _FIRST_UNSENT_BACKOFF_MS if failure.kind == "unsent" else _FIRST_BACKOFF_MS)
 
 
-def _back_off(d: Decision, question: Question) -> None:
+def _back_off(d: Decision, question: Question, first_wait_ms: int) -> None:
     run, call = d.run, question.call
     assert call is not None
     wanted = call.doubtful or (run.interrupt is None and run.failure is None)
     if wanted and not run.ended and next_attempt(d, call):
-        wait_ms = min(_FIRST_BACKOFF_MS * 4 ** min(call.failures - 1, 8), _LONGEST_BACKOFF_MS)
+        wait_ms = min(first_wait_ms * 4 ** min(call.failures - 1, 8), _LONGEST_BACKOFF_MS)
         d.emit(Postponed(question.id, d.now + wait_ms))
 
 
