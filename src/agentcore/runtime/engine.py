@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -63,12 +64,20 @@ class Engine:
         self.drivers: dict[str, Driver] = {}
         self.abandoned: dict[str, BaseException] = {}  # runs that this process still owns and no longer drives
         self.listeners: list[Listener] = []
+        self.on_stop: list[Callable[[Run], None]] = []
         self.changed = asyncio.Event()  # set whenever a driver stops
         self.stopping = False
         self._durable = store.database.durable
         self._volatile_ids: set[str] = set()
         self._background: set[asyncio.Task[Any]] = set()
         self._mail_watch: asyncio.Task[None] | None = None
+        if "opentelemetry.trace" in sys.modules:  # else nobody has set up a tracer, and tracing costs nothing
+            from agentcore.runtime.tracing import Tracing, is_configured
+
+            if is_configured():
+                tracing = Tracing()
+                self.listeners.append(tracing.hear)
+                self.on_stop.append(tracing.stop)
 
     async def create(self, setup: Setup, run_id: str | None, input: Any, origin: Origin, drive: bool) -> Driver | None:
         """Start a run, and return its driver. None if a run with this id exists."""
@@ -259,6 +268,8 @@ class Engine:
         del self.drivers[run.id]
         self.commits.leases -= 1
         self.changed.set()
+        for stopped in self.on_stop:
+            stopped(run)
         if driver.error is None:
             driver.setup.unsaved = []
             if lease.has_mail:
