@@ -1,0 +1,1 @@
+"""Scenarios: their format, a pure simulator, and the fuzzer."""

@@ -1,0 +1,67 @@
+"""The vocabulary of a script. An answer is a plain value, or a mapping with one `$` key and that key's options."""
+
+from typing import Any, NamedTuple
+
+from agentcore.spec.workflow import State, Step
+
+
+class Form(NamedTuple):
+    sources: frozenset[str]  # who can give it; none if it just happens to the run
+    value: type | None  # of the `$` key; None takes any
+    options: frozenset[str]
+
+
+def _form(sources: str, value: type | None, options: str = "") -> Form:
+    return Form(frozenset(sources.split()), value, frozenset(f"at {options} {'for' if sources else ''}".split()))
+
+
+_REPLY = "model last tokens costUsd"
+FORMS = {
+    "$answer": _form("agent tool user event workflow", None, _REPLY),
+    "$call": _form("agent", str, f"args result problem {_REPLY}"),
+    "$calls": _form("agent", list, _REPLY),
+    "$refusal": _form("agent", str, f"said {_REPLY}"),
+    "$unusable": _form("agent tool", str, f"said {_REPLY}"),
+    "$outage": _form("agent", str),
+    "$error": _form("agent tool workflow", str, "permanent index tokens costUsd"),
+    "$result": _form("tool", None, "selected tool"),
+    "$unknown": _form("tool", str),
+    "$unsent": _form("tool", str),
+    "$child": _form("workflow", None, "index tokens costUsd"),
+    "$timeout": _form("agent tool", bool),
+    "$event": _form("", str, "payload key"),
+    "$wait": _form("", str),
+    "$wake": _form("", bool),
+    "$deadline": _form("", bool),
+    "$crash": _form("", bool),
+    "$retry": _form("", bool, "happened result values"),
+    "$cancel": _form("", bool),
+    "$acknowledge": _form("", bool),
+    "$stop": _form("", bool),
+}
+
+
+def spelled_out(answer: Any) -> tuple[str, dict[str, Any]]:
+    """An answer's `$` key, and the answer in its long form."""
+    if type(answer) is dict:
+        for key in answer:
+            if key[:1] == "$":
+                return key, answer
+    return "$answer", {"$answer": answer}
+
+
+def shortened(answer: dict[str, Any]) -> Any:
+    """The plain value, where the long form adds nothing to it."""
+    if answer.keys() == {"$answer"} and spelled_out(answer["$answer"])[1] is not answer["$answer"]:
+        return answer["$answer"]
+    return answer
+
+
+def addressee(state: State, answer: dict[str, Any]) -> Step | None:
+    """The step that a long-form answer names, with `for` or through the fields that it gives."""
+    value = answer.get("$answer")
+    names = (answer["for"],) if "for" in answer else value if type(value) is dict else ()
+    for step in state.steps:
+        if any(name in step.requirements for name in names):
+            return step
+    return None
