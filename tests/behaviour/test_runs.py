@@ -29,7 +29,7 @@ async def test_an_id_that_exists_joins_its_run_and_different_input_is_an_error(o
             await runtime.run(SORTER, {"text": "b"}, run_id="one")
 
 
-@pytest.mark.parametrize("run_id", ["", " a", "a/b", "..", "a\nb", "x" * 201, 7])
+@pytest.mark.parametrize("run_id", ["", " a", "a/b", "a~1.0.0", "..", "a\nb", "x" * 201, 7])
 async def test_a_bad_id_starts_nothing(opened, run_id):
     async with opened(model=model()) as runtime:
         with pytest.raises(agentcore.InputError, match="cannot be a run's id"):

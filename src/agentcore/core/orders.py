@@ -26,7 +26,8 @@ def hear_answer(d: Decision, answer: Answer) -> None:
     run = d.run
     questions = {question.id: question for question in open_to_people(run)}
     if answer.request not in questions:
-        if run.blocked is not None and answer.request == (run.blocked.request or request_id(run, 0)):
+        step = failed_step(run, d.state) if run.blocked else None
+        if step is not None and answer.request == request_id(run, step.index):
             return hear_retry(d, Retry(answer.by, answer.why, values=answer.values))
         now = f"It is asking '{', '.join(questions)}'." if questions else f"It is {run.ended or 'in ' + run.state}."
         raise RefusedError(

@@ -106,6 +106,13 @@ class Signal(_Outcome):
     why: str = ""
 
 
+class Halt(_Outcome):
+    """A request cannot be served as things are set up, as when a script has run out. The run blocks."""
+
+    request: str
+    reason: str
+
+
 class Tick(_Outcome):
     """Time has reached the run's `wake_at`."""
 
@@ -140,4 +147,18 @@ class Acknowledge(_Outcome):
     why: str = ""
 
 
-Outcome = Reply | Outage | Result | Failure | ChildEnded | Answer | Signal | Tick | Claim | Retry | Cancel | Acknowledge
+Outcome = (
+    Reply
+    | Outage
+    | Result
+    | Failure
+    | ChildEnded
+    | Answer
+    | Signal
+    | Halt
+    | Tick
+    | Claim
+    | Retry
+    | Cancel
+    | Acknowledge
+)

@@ -54,6 +54,8 @@ def outcome_of(event: e.Event) -> o.Outcome | None:
             return o.Acknowledge(event.by, event.why)
         case e.Claimed():
             return o.Claim(event.owner, event.recovered)
+        case e.Failed():
+            return o.Halt(event.request, event.reason)
         case e.Woke():
             return o.Tick()
         case _:

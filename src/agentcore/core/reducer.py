@@ -16,7 +16,7 @@ from agentcore.core import agents, calls, children, moves, orders, properties
 from agentcore.core import outcomes as o
 from agentcore.core.budgets import MAX_CRASHES, may_ask
 from agentcore.core.decision import Decision, request_id
-from agentcore.core.events import Asked, Claimed, Event, Origin, Started, Woke
+from agentcore.core.events import Asked, Claimed, Event, Failed, Origin, Started, Woke
 from agentcore.core.run import Run
 from agentcore.spec.expressions import ExpressionError
 from agentcore.spec.fields import clean_input
@@ -123,6 +123,11 @@ def _tick(d: Decision, tick: o.Tick) -> None:
         moves.notice_time(d, state)
 
 
+def _halt(d: Decision, halt: o.Halt) -> None:
+    if not d.run.ended and d.run.failure is None and d.run.blocked is None:
+        d.emit(Failed("setup", d.safe_text(halt.reason), halt.request, at=d.now))
+
+
 def _claim(d: Decision, claim: o.Claim) -> None:
     d.emit(Claimed(claim.owner, claim.recovered, at=d.now))
     if d.run.crashes >= MAX_CRASHES and not d.run.ended and d.run.blocked is None:
@@ -149,6 +154,7 @@ _HEARD: dict[type, Callable[[Decision, Any], None]] = {
     o.Retry: orders.hear_retry,
     o.Cancel: orders.hear_cancel,
     o.Acknowledge: orders.hear_acknowledgement,
+    o.Halt: _halt,
     o.Tick: _tick,
     o.Claim: _claim,
 }

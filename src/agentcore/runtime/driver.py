@@ -161,7 +161,7 @@ class Driver:
                     return  # withdrawn, and it did not let the cancellation through
                 del lanes[name]
                 if outcome is not None:
-                    self.hear(outcome, now_ms())
+                    self.hear(outcome, self._edges.now() if self._edges else now_ms())
                 request = self._dispatch(task)
                 if request is None:
                     break
@@ -179,10 +179,9 @@ class Driver:
 
     def _dispatch(self, free: asyncio.Task[Any] | None) -> Request | None:
         """Make the lanes match what the run is asking for. Returns the request that `free` should take."""
+        while self._edges is not None and (offer := self._edges.volunteer(self.run)):
+            self.hear(offer, self._edges.now())
         requests = pending(self.workflow, self.run)
-        while not requests and self._edges is not None and (offer := self._edges.volunteer(self.run)):
-            self.hear(offer, now_ms())
-            requests = pending(self.workflow, self.run)
         lanes, mine = self._lanes, None
         if lanes:
             self._withdraw({request.id: request for request in requests})

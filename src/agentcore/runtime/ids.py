@@ -28,10 +28,11 @@ def checked_run_id(run_id: object) -> str:
         or not run_id.isprintable()
         or run_id != run_id.strip()
         or "/" in run_id
+        or "~" in run_id  # it marks the ids of child runs
         or run_id in (".", "..")
     ):
         raise InputError(
             f"{run_id!r:.80} cannot be a run's id. Use text of 1 to {MAX_RUN_ID_CHARACTERS} printable characters,"
-            " with no '/' and no space at either end, or give none."
+            " with no '/' or '~' and no space at either end, or give none."
         )
     return run_id

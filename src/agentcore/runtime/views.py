@@ -117,7 +117,7 @@ class Run:
             found.append(_request(question.id, "effect", step, self.reason, question.call.tool))
         elif run.blocked is not None:
             step = failed_step(run, self.workflow.states[run.state])
-            found.append(_request(run.blocked.request or request_id(run, 0), "blocked", step, self.reason))
+            found.append(_request(request_id(run, step.index) if step else "", "blocked", step, self.reason))
         elif not run.ended:
             found += [_request(q.id, "event", steps[q.step], "") for q in run.questions.values() if q.source == "event"]
         return found
