@@ -84,7 +84,8 @@ def row_run_id(workflow_name: str, file_digest: str, row: Row) -> str:
     if row.id is None:
         place = f"{row.line}.{row.position}" if row.position else row.line
         return f"{_short_hash(workflow_name, file_digest)}-{place}"
-    fits = len(row.id) <= _MAX_RUN_ID_CHARS and row.id.isprintable() and "/" not in row.id
+    fits = len(row.id) <= _MAX_RUN_ID_CHARS and row.id.isprintable() and row.id not in (".", "..")
+    fits = fits and "/" not in row.id and "~" not in row.id
     # A run id is stored and logged as it is, so an email address or a card number cannot be one.
     return row.id if fits and redact_text(row.id, KINDS, "id") == row.id else f"id-{_short_hash(workflow_name, row.id)}"
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from agentcore.errors import SetupError
+from agentcore.spec.secrets import Secrets, credential_variables
 from agentcore.spec.workflow import ModelSpec
 
 # The providers whose SDK clients we build ourselves. Others are left to pydantic-ai.
 VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
-_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,17 +68,9 @@ def locate(spec: ModelSpec) -> Endpoint:
 
 def scrub(text: str, spec: ModelSpec | None = None) -> str:
     """Error text from a server or an SDK, without the model's settings or anything else that looks like a secret."""
-    named = set(_VARIABLE.findall(f"{spec.base_url} {spec.api_key}")) if spec else set()
-    secrets = {
-        value.strip(): f"${{{name}}}"
-        for name, value in os.environ.items()
-        if value.strip() and (name in named or (len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name)))
-    }
-    if spec and spec.api_key and not _VARIABLE.search(spec.api_key):
-        secrets[spec.api_key.strip()] = "[key]"
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, secrets[secret])
-    return text
+    named = _VARIABLE.findall(f"{spec.base_url} {spec.api_key}") if spec else []
+    given = {spec.api_key.strip(): "[key]"} if spec and spec.api_key and not _VARIABLE.search(spec.api_key) else {}
+    return Secrets([*credential_variables(), *named], given).mask_text(text)
 
 
 def _expand(setting: str, key: str) -> str:

@@ -11,10 +11,11 @@ from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from agentcore.errors import SetupError
+from agentcore.spec.secrets import Secrets
 from agentcore.spec.workflow import CommandBinding, ToolSpec
 from agentcore.tools.adapter import CallError, Unfit
 from agentcore.tools.service import Attempt, TemplateService
-from agentcore.tools.settings import KEY_PLACEHOLDER, SLOT, Secrets, as_text, fill, names_in
+from agentcore.tools.settings import KEY_PLACEHOLDER, SLOT, as_text, fill, names_in
 
 INHERITED_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "TEMP", "SYSTEMROOT")
 GRACE_SECONDS = 1.0

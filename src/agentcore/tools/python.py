@@ -15,10 +15,11 @@ from agentcore.core.outcomes import Failure, Result
 from agentcore.core.requests import CallTool
 from agentcore.errors import SetupError, ToolError
 from agentcore.spec.fields import object_schema
+from agentcore.spec.secrets import Secrets
 from agentcore.spec.workflow import Effect, ToolSpec, Workflow
 from agentcore.tools.adapter import Adapter, CallError, Unfit, failure, result
 from agentcore.tools.call import ToolCall, copied
-from agentcore.tools.settings import Secrets, secret_variables
+from agentcore.tools.settings import secret_variables
 
 if TYPE_CHECKING:
     from agentcore.tools.arguments import Arguments

@@ -12,9 +12,10 @@ from typing import Any
 from agentcore.core.outcomes import Failure, Result
 from agentcore.core.requests import CallTool
 from agentcore.spec.fields import Field, object_schema
+from agentcore.spec.secrets import Secrets
 from agentcore.spec.workflow import ToolSpec
 from agentcore.tools.adapter import Adapter, CallError, Unfit, failure, result
-from agentcore.tools.settings import KEY_PLACEHOLDER, Secrets, as_text, names_in, settings_of
+from agentcore.tools.settings import KEY_PLACEHOLDER, as_text, names_in, settings_of
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
 MAX_CALLS_AT_ONCE = 64  # of one tool

@@ -1,0 +1,55 @@
+"""Keeps the values of environment variables out of whatever a model's or a tool's service sends back."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+# Masking a value such as "eu" or "1" would corrupt results, so a short one is masked only under a telling name.
+_MIN_SECRET_CHARACTERS = 8
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|AUTH|CREDENTIAL|(^|_)PIN($|_)", re.IGNORECASE)
+
+
+def credential_variables() -> list[str]:
+    """The variables that look like credentials, whether or not a workflow names them."""
+    long_enough = (name for name, value in os.environ.items() if len(value) >= _MIN_SECRET_CHARACTERS)
+    return list(filter(_SECRET_NAME.search, long_enough))
+
+
+class Secrets:
+    """The present values of some variables. Masking puts `${NAME}` back in their place."""
+
+    def __init__(self, variables: Iterable[str], literals: Mapping[str, str] = {}) -> None:
+        self._names = dict(literals)  # each spelling, and what stands in for it
+        for name in variables:
+            value = os.environ.get(name, "").strip()
+            if len(value) >= _MIN_SECRET_CHARACTERS or (value and _SECRET_NAME.search(name)):
+                self._names.update(dict.fromkeys(_spellings(value), f"${{{name}}}"))
+        longest_first = sorted(self._names, key=len, reverse=True)
+        self.longest = len(longest_first[0]) if longest_first else 0
+        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if self._names else None
+
+    def mask_text(self, text: str) -> str:
+        return self._pattern.sub(lambda found: self._names[found[0]], text) if self._pattern else text
+
+    def mask(self, value: Any) -> Any:
+        """Masks a JSON value at every depth."""
+        if not self._pattern:
+            return value
+        if isinstance(value, str):
+            return self.mask_text(value)
+        if isinstance(value, list):
+            return [self.mask(item) for item in value]
+        if isinstance(value, dict):
+            return {self.mask_text(name): self.mask(item) for name, item in value.items()}
+        return self._names.get(str(value), value) if type(value) is int else value
+
+
+def _spellings(value: str) -> Iterator[str]:
+    """A value as a service might echo it, and the credential within a header's value or a URL."""
+    inner = re.findall(r"^(?:Bearer|Basic|Token) +(\S+)$|://[^/:@]*:([^/@]+)@", value, re.IGNORECASE)
+    for secret in (value, *(token or password for token, password in inner)):
+        raw, escaped = os.fsencode(secret), json.dumps(secret)[1:-1]
+        yield from (secret, quote(raw), quote(raw, safe=""), quote_plus(raw), escaped, escaped.replace("/", "\\/"))
