@@ -1,0 +1,1 @@
+../../src/agentcore/demo/incident/checkout.py

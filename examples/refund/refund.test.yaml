@@ -1,0 +1,1 @@
+../../src/agentcore/demo/refund/refund.test.yaml

@@ -1,0 +1,1 @@
+../../src/agentcore/demo/refund/shop.py
