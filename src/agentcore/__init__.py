@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from agentcore.models.providers import AnthropicLLMClient as AnthropicLLMClient
     from agentcore.runtime.blocking import run as run
     from agentcore.runtime.runtime import Runtime as Runtime
+    from agentcore.runtime.temporal import Temporal as Temporal
     from agentcore.runtime.views import Request as Request
     from agentcore.runtime.views import Run as Run
     from agentcore.spec.diagnostics import WorkflowError as WorkflowError
@@ -36,6 +37,12 @@ if TYPE_CHECKING:
     from agentcore.spec.loader import loads as loads
     from agentcore.spec.redaction import register_redactor as register_redactor
     from agentcore.spec.workflow import Workflow as Workflow
+    from agentcore.support import Category as Category
+    from agentcore.support import Decision as Decision
+    from agentcore.support import Priority as Priority
+    from agentcore.support import State as State
+    from agentcore.support import Ticket as Ticket
+    from agentcore.support import triage as triage
     from agentcore.tools.call import ToolCall as ToolCall
     from agentcore.tools.python import Tool as Tool
 
@@ -56,11 +63,13 @@ _NAMES = {
     "models.providers": ("AnthropicLLMClient", "HAIKU", "OPUS", "SONNET"),
     "runtime.blocking": ("run",),
     "runtime.runtime": ("Runtime",),
+    "runtime.temporal": ("Temporal",),
     "runtime.views": ("Request", "Run"),
     "spec.diagnostics": ("WorkflowError",),
     "spec.loader": ("load", "loads"),
     "spec.redaction": ("register_redactor",),
     "spec.workflow": ("Workflow",),
+    "support": ("Category", "Decision", "Priority", "State", "Ticket", "triage"),
     "tools.call": ("ToolCall",),
     "tools.python": ("Tool",),
 }

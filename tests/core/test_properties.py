@@ -1,5 +1,6 @@
 import pytest
 
+import agentcore
 from agentcore.core import outcomes
 from agentcore.core.events import Called
 from tests.core.bench import Machine
@@ -71,4 +72,19 @@ def test_the_first_state_is_entered_like_any_other():
         """,
         {"cents": 0},
     )
-    assert machine.hear(outcomes.Retry()).place == ("property", "start")
+    assert machine.place == ("property", "start")
+    with pytest.raises(agentcore.RefusedError, match="from its start"):
+        machine.hear(outcomes.Retry())
+
+
+def test_an_agents_call_that_did_not_happen_can_be_made_again_under_the_same_key():
+    machine = Machine("""
+        context: { x: { type: string } }
+        tools: { pay: {} }
+        states:
+          start: { tools: [pay], requires: [{ name: x, from: agent }], transitions: [{ toState: done }] }
+          done: { terminal: true }
+        properties: [{ name: once, tool: pay, atMost: 1 }]
+    """)
+    machine.use("pay", to="nobody").refuse().hear(outcomes.Retry()).use("pay", to="ana").result("R").reply({"x": "ok"})
+    assert (machine.place, len({call.key for call in machine.all(Called)})) == (("finished", "done"), 1)

@@ -75,6 +75,10 @@ def test_the_fallback_waits_for_the_last_model():
     assert machine.reply(by="backup", problem="refused", hopeless=True).run.context == {"kind": "other", "cents": 0}
 
 
+def test_asking_for_tools_where_there_are_none_spends_attempts():
+    assert Machine(FORM).use("resolve").use("resolve").run.context == {"kind": "other", "cents": 0}
+
+
 def test_an_outage_spends_no_attempt_and_never_brings_the_fallback():
     machine = Machine(FORM)
     for _ in range(6):

@@ -43,6 +43,9 @@ def hear_reply(d: Decision, reply: Reply) -> None:
     try:
         if reply.problem:
             raise Rejection("unusable", reply.problem)
+        if reply.calls and not state.tools:
+            # It spends an attempt, or an agent could dodge its fallback by asking for tools until the budget ends.
+            raise Rejection("scope", f"There is no tool '{reply.calls[0].tool}' in this state, nor any other.")
         if len(reply.calls) > MAX_CALLS_PER_REPLY:
             raise Rejection("unusable", f"Ask for at most {MAX_CALLS_PER_REPLY} tool calls at a time.")
         if reply.calls:

@@ -109,7 +109,7 @@ def _called(run: Run, event: e.Called) -> None:
         question = run.questions[event.request] = Question(event.request, event.step, "tool", event.tool)
     call = question.call
     if call is None:
-        question.call = Call(event.key, event.tool, event.effect, event.args)
+        question.call = Call(event.key, event.tool, event.effect, event.args, event.counts)
         question.calls_made += 1
         run.exchanges[run.state] = run.exchanges.get(run.state, 0) + 1
         run.visit_calls[event.tool] = run.visit_calls.get(event.tool, 0) + 1
@@ -275,8 +275,11 @@ def _start_afresh(run: Run, question: Question) -> None:
     question.until = question.outage_since = 0
     call = question.call
     if call is not None and call.refused and not call.doubtful and question.proposed:
-        # The agent chose these arguments, so it gets to choose others.
+        # The agent chose these arguments, so it gets to choose others, under the same key.
+        question.calls_made -= 1
         run.visit_calls[call.tool] -= 1
+        for tally in call.counts:
+            run.counts[tally] -= 1
         question.call = None
         _close_proposal(question, problem=call.reason)
     elif call is not None:

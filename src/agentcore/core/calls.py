@@ -61,7 +61,7 @@ def vetted(d: Decision, state: State, use: ToolUse) -> ToolUse:
     """A proposed call as the journal keeps it: with clean arguments, or with the reason that it will not run."""
     name, problem = d.safe_text(use.tool) or "(no name)", use.problem
     if use.tool not in state.tools:
-        offer = f"The tools are {', '.join(state.tools)}." if state.tools else "There are no tools here."
+        offer = f"The tools are {', '.join(state.tools)}."
         problem = f"There is no tool '{name}' in this state.{suggest(name, state.tools)} {offer}"
     if not problem:
         try:

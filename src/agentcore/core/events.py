@@ -34,6 +34,7 @@ class Origin(Struct, omit_defaults=True, frozen=True, gc=False):
     parent: str = ""
     max_tokens: int | None = None  # a child's share of its parent's budget
     max_cost_usd: float | None = None
+    fork: str = ""  # "RUN@step", if it is an experiment that branched off another run there
 
 
 class Started(_Event):
@@ -234,6 +235,7 @@ class Blocked(_Event):
     reason: str
     request: str = ""
     property: str = ""
+    at_start: bool = False  # the first state could not be entered, so nothing can move the run
 
 
 class Retried(_Event):

@@ -54,7 +54,7 @@ def notice_time(d: Decision, state: State) -> None:
 
 def notice_event(d: Decision, state: State) -> None:
     run = d.run
-    if run.interrupt is None and (run.blocked is None or unresolved(run) is None):
+    if run.interrupt is None and (run.blocked is None or not (run.blocked.at_start or unresolved(run))):
         for name in run.signals:
             if name in state.on:
                 return d.emit(Interrupted(state.on[name].index, name))

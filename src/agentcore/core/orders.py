@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentcore.core import calls, moves, properties
+from agentcore.core import calls, moves
 from agentcore.core.budgets import MAX_KEPT_SIGNALS
 from agentcore.core.decision import Decision, request_id
 from agentcore.core.events import Acknowledged, Cancelled, Contributed, Rejected, Retried, Returned, Signalled
@@ -100,6 +100,8 @@ def hear_retry(d: Decision, retry: Retry) -> None:
     question = moves.unresolved(run)
     if run.blocked is None and not (run.ended and question):
         raise RefusedError(f"Run '{run.id}' is not blocked, so there is nothing to retry.")
+    if run.blocked is not None and run.blocked.at_start:
+        raise RefusedError(f"Run '{run.id}' breaks a property from its start. Cancel it and start another.")
     event = Retried(_name(retry.by), d.safe_text(retry.why), binding=retry.binding, at=d.now)
     event.timeout_at = 0 if run.delayed else moves.timeout_at(state, d.now)
     event.deadline_at = moves.deadline_at(d.workflow, d.now)
@@ -111,14 +113,9 @@ def hear_retry(d: Decision, retry: Retry) -> None:
     elif retry.values is not None:
         sequel = _supplied(d, _step_to_supply(d), retry.values, retry.by)
         event.values = {**sequel.values, **sequel.appended}
-    never_entered = run.visit == 1 and not run.done and not run.questions
-    if never_entered and run.blocked is not None and run.blocked.cause == "property" and sequel is not None:
-        raise RefusedError(f"Run '{run.id}' breaks a property in its first state. Cancel it and start another.")
     d.emit(event)
     if sequel is not None:
         d.emit(sequel)
-    elif never_entered and state.name == run.path[0]:
-        properties.allows_entry(d, state, run.context)
 
 
 def _verdict(d: Decision, question: Question, retry: Retry, event: Retried) -> Contributed | Returned | None:

@@ -16,7 +16,7 @@ def allows_entry(d: Decision, state: State, context: Mapping[str, Any], excused:
     for claim in state.entry_properties:
         if problem := _entry_problem(d, claim, state, context, excused):
             reason = d.safe_text(f"Entering '{state.name}' would break the property '{claim.name}': {problem}")
-            d.emit(Blocked("property", reason, property=claim.name))
+            d.emit(Blocked("property", reason, property=claim.name, at_start=d.run.seq == 1))
             return False
     return True
 

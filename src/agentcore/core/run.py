@@ -44,6 +44,7 @@ class Call(Struct, gc=False):
     tool: str
     effect: Effect
     args: dict[str, Any]
+    counts: tuple[str, ...]  # the `atMost` tallies that it added to
     flying: bool = True  # an attempt is under way
     doubtful: bool = False  # some attempt may have had its effect
     reconciling: bool = False  # attempts now go to the `reconcile` tool

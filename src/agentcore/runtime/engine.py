@@ -30,6 +30,7 @@ Listener = Callable[[Workflow, Run, Sequence[Event]], None]
 
 POLL_SECONDS = 0.1
 PATIENCE_MS = 60_000  # a caller waits through a delay up to this long
+RECORDER = "recorder"  # the owner while a scheduler's client only records: it calls nothing, so anyone may take over
 _VERDICT_WAIT_MS = 10_000
 
 log = logging.getLogger("agentcore")
@@ -83,9 +84,10 @@ class Engine:
         """Start a run, and return its driver. None if a run with this id exists."""
         if run_id is not None and (self._durable and await self.store.summary(run_id)):
             return None
-        owner = await self.store.database.owner()
+        drive = drive and self._may_drive(setup)
+        owner = await self._owner(drive)
         run, events = reducer.start(setup.workflow, run_id or new_run_id(), input, now_ms(), new_nonce(), origin)
-        edges = await self.setups.edges(setup, run) if drive and self._may_drive(setup) else None
+        edges = await self.setups.edges(setup, run) if drive else None
         if run.id in self.drivers or run.id in self._volatile_ids:
             return None
         if not self._durable:
@@ -104,11 +106,11 @@ class Engine:
         rebound = message.binding if isinstance(message, Retry) else ""
         setup = await self.setups.stored(rebound or summary.binding)
         edges = await self.setups.edges(setup, loaded.run) if self._may_drive(setup, handed) else None
-        owner = await self.store.database.owner()
+        owner = await self._owner(edges is not None)
         if summary.id in self.drivers:
             return None
         driver = Driver(self, setup, Lease(setup.workflow, loaded.run, owner, loaded), edges)
-        driver.hear(Claim(owner, recovered=summary.owner is not None), now_ms())
+        driver.hear(Claim(owner, recovered=summary.owner not in (None, RECORDER)), now_ms())
         driver.read(mailbox)
         if message is not None and not driver.hear(message, now_ms()):
             return None
@@ -119,7 +121,7 @@ class Engine:
     async def is_held(self, summary: RunSummary) -> bool:
         """Whether another live process is driving the run."""
         database = self.store.database
-        if summary.owner is None:
+        if summary.owner in (None, RECORDER):
             return False
         if self.scheduler is not None:
             return True  # only the scheduler says when an owner is gone
@@ -153,7 +155,8 @@ class Engine:
         """With a scheduler: wait for a driver that only records, then have a worker carry on."""
         if self.scheduler is not None and not driver.drives:
             await driver.wait()
-            await self.scheduler.wake(driver.run.id)
+            if driver.lease.wake_at is not None or driver.error is not None:
+                await self.scheduler.wake(driver.run.id)
 
     async def _post(self, summary: RunSummary, message: Outcome) -> None:
         """Try the message on a copy of the run, so that the mailbox gets only what is valid and redacted."""
@@ -300,6 +303,9 @@ class Engine:
             await asyncio.sleep(0)
         if self._mail_watch is not None:
             self._mail_watch.cancel()
+
+    async def _owner(self, drives: bool) -> str:
+        return await self.store.database.owner() if drives or self.scheduler is None else RECORDER
 
     def _may_drive(self, setup: Setup, handed: bool = False) -> bool:
         return not setup.problem and not self.stopping and (handed or self.scheduler is None)
