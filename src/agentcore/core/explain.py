@@ -47,7 +47,8 @@ def describe(event: e.Event) -> Line | None:
     """One event by itself. None for the bookkeeping that a reader does not need."""
     match event:
         case e.Started():
-            return Line("state", f"started in {event.state}")
+            fork = f", as a fork of {event.origin.fork}" if event.origin.fork else ""
+            return Line("state", f"started in {event.state}{fork}")
         case e.Moved():
             how = {"transition": "", "timeout": " on its timeout", "on": " on an event", "error": " on an error"}
             why = tuple(f"because {guard}" for guard in event.why)

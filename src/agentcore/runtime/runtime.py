@@ -250,7 +250,7 @@ class Runtime:
         self, run_id: str, request_id: str, values: Any, *, by: str | None = None, why: str = "", wait: bool = True
     ) -> Run:
         """Answer one request, carry on and return the run. With `wait=False`, return once the answer is stored."""
-        return await self.tell(run_id, outcomes.Answer(request_id, values, _who(by), why), wait=wait)
+        return await self.tell(run_id, outcomes.Answer(request_id, values, who(by), why), wait=wait)
 
     async def send(
         self,
@@ -264,7 +264,7 @@ class Runtime:
         wait: bool = True,
     ) -> Run:
         """Send an event. An early one is kept, and one whose `key` the run has seen is ignored."""
-        return await self.tell(run_id, outcomes.Signal(event, payload, key or "", _who(by), why), wait=wait)
+        return await self.tell(run_id, outcomes.Signal(event, payload, key or "", who(by), why), wait=wait)
 
     async def retry(
         self,
@@ -285,16 +285,16 @@ class Runtime:
         new = self.setups.changed(old)
         if new.id != old.id:
             await self.store.execute(new.unsaved)
-        order = outcomes.Retry(_who(by), why, happened, result, values, "" if new.id == old.id else new.id)
+        order = outcomes.Retry(who(by), why, happened, result, values, "" if new.id == old.id else new.id)
         return await self.tell(run_id, order, wait=wait)
 
     async def cancel(self, run_id: str, *, by: str | None = None, why: str = "", wait: bool = True) -> Run:
         """Stop further work, in its children too. An effect in flight finishes, or stays in the inbox."""
-        return await self.tell(run_id, outcomes.Cancel(_who(by), why), wait=wait)
+        return await self.tell(run_id, outcomes.Cancel(who(by), why), wait=wait)
 
     async def acknowledge(self, run_id: str, *, by: str | None = None, why: str = "") -> Run:
         """Take an escalation out of the inbox."""
-        return await self.tell(run_id, outcomes.Acknowledge(_who(by), why))
+        return await self.tell(run_id, outcomes.Acknowledge(who(by), why))
 
     async def retry_all(self, *, by: str | None = None, why: str = "", wait: bool = True, **filters: Any) -> int:
         """Retry every blocked run that matches, and return how many. Unresolved effects need a verdict each."""
@@ -335,7 +335,7 @@ class Runtime:
         return Run(workflow, run)
 
 
-def _who(by: str | None) -> str:
+def who(by: str | None) -> str:
     if by is not None:
         return by
     try:

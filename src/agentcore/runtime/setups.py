@@ -16,6 +16,7 @@ from agentcore.core.run import Run
 from agentcore.errors import SetupError
 from agentcore.models.client import LLMClient
 from agentcore.models.router import Router
+from agentcore.runtime.ids import now_ms
 from agentcore.spec.workflow import Effect, Workflow
 from agentcore.store.database import Row
 from agentcore.store.store import Store, bind, pin
@@ -26,12 +27,23 @@ from agentcore.tools.toolbox import BoundTools, Toolbox
 Models = str | LLMClient | Sequence[str | LLMClient] | None
 HostTools = Mapping[str, Callable[..., Any] | Tool]
 
+FORK_PREFIX = "fork-"  # of a fork's binding id, so that a query can leave forks out
+
 
 class Script(msgspec.Struct, omit_defaults=True):
     """A scenario's answers, by state, standing in for a run's sources."""
 
     answers: dict[str, list[Any]]
     live_models: bool = False  # ask real models, and script only the rest
+
+
+class Fork(msgspec.Struct):
+    """Run `id` branched off run `of` at this step. If `stubbed`, that run's record stands in for every effect."""
+
+    id: str
+    of: str
+    step: int
+    stubbed: bool
 
 
 class Binding(msgspec.Struct, omit_defaults=True):
@@ -44,6 +56,7 @@ class Binding(msgspec.Struct, omit_defaults=True):
     effects: dict[str, Effect] = {}
     tools_file: str = ""
     script: Script | None = None
+    fork: Fork | None = None
 
 
 class Edges(Protocol):
@@ -54,7 +67,10 @@ class Edges(Protocol):
     def call(self, request: CallTool) -> Awaitable[Result | Failure]: ...
 
     def volunteer(self, run: Run) -> Outcome | None:
-        """What to tell a run that would otherwise wait for a person or an event."""
+        """What to tell the run before any of its requests is performed. Only a script has anything."""
+
+    def now(self) -> int:
+        """The run's clock. A script skips waits, so its clock runs ahead."""
 
 
 class Setup:
@@ -67,9 +83,11 @@ class Setup:
         self.tools = tools
         self.problem = problem
         self.call = tools.call
+        self.now = now_ms
         body = msgspec.json.encode(binding)
-        self.id = hashlib.sha256(body).hexdigest()[:16]
-        self.origin = Origin(self.id, binding.effects)
+        fork = f"{binding.fork.of}@{binding.fork.step}" if binding.fork else ""
+        self.id = (FORK_PREFIX if fork else "") + hashlib.sha256(body).hexdigest()[:16]
+        self.origin = Origin(self.id, binding.effects, fork=fork)
         self.unsaved: list[tuple[str, Row]] = [pin(workflow), bind(self.id, body.decode())]
 
     def ask(self, request: AskModel, memory: dict[Any, Any]) -> Awaitable[Reply | Outage]:
@@ -137,6 +155,15 @@ class Setups:
             return old
         return self._build(old.workflow, self._with_own_models(old.binding), False)
 
+    def forked(self, old: Setup, workflow: Workflow, fork: Fork) -> Setup:
+        """For a fork, which is a new run: it takes this process's models if there are any, whatever the old run had."""
+        binding = msgspec.structs.replace(old.binding, workflow=workflow.hash, folder=str(workflow.folder), fork=fork)
+        if self._router.labels:
+            binding = self._with_own_models(msgspec.structs.replace(binding, script=None))
+        if binding.hosted and self._tools_file:
+            binding = msgspec.structs.replace(binding, tools_file=self._tools_file)
+        return self._build(workflow, binding, workflow.hash != old.workflow.hash)
+
     async def stored(self, binding_id: str) -> Setup:
         """For a run that started earlier, here or elsewhere."""
         setup = self._stored.get(binding_id)
@@ -156,6 +183,12 @@ class Setups:
         return self._workflows[binding_id]
 
     async def edges(self, setup: Setup, run: Run) -> Edges:
+        fork = setup.binding.fork
+        if fork is not None and fork.stubbed and setup.binding.script is None:
+            from agentcore.runtime.stubbed import StubbedEdges
+
+            original = fork.of + run.id.removeprefix(fork.id)  # a fork's child stands for the original's
+            return StubbedEdges(setup, await self._store.events(original), await self._store.events(run.id))
         if setup.binding.script is None:
             return setup
         from agentcore.runtime.scripted import ScriptedEdges
@@ -197,7 +230,9 @@ class Setups:
         if binding.tools_file and any(name not in host for name in binding.hosted):
             host = {**public_functions(binding.tools_file), **host}
         # A run that began with a stand-in for a tool must not meet the file's real one, nor the other way round.
-        if missing := [name for name in binding.hosted if name not in host]:
+        missing = [name for name in binding.hosted if name not in host]
+        stubbed = binding.fork is not None and binding.fork.stubbed
+        if missing and not stubbed:
             raise SetupError(f"The run began with its program's own {', '.join(missing)}. Pass tools= or --tools.")
         bound = []
         for member in _family(workflow):
@@ -205,6 +240,9 @@ class Setups:
             own = {name: tool for name, tool in host.items() if name in binding.hosted or not _in_file(member, name)}
             if binding.script is not None:
                 specs = {name: spec for name, spec in specs.items() if name in binding.hosted}
+            if stubbed:
+                at_hand = {name for name in specs if name not in missing and (name in own or _in_file(member, name))}
+                specs = {name: spec for name, spec in specs.items() if name in at_hand}
             bound.append(self._toolbox.bind(member if specs is member.tools else replace(member, tools=specs), own))
         return bound[0]
 

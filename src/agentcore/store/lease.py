@@ -9,7 +9,7 @@ import msgspec
 from agentcore.core.events import Event
 from agentcore.core.run import Call, Children, Question, Run, Status
 from agentcore.spec.workflow import Workflow
-from agentcore.store import index, tallies
+from agentcore.store import index, notices, tallies
 from agentcore.store.database import Row
 
 APPEND = "INSERT INTO events (run, seq, body) VALUES (?, ?, ?)"
@@ -94,6 +94,8 @@ class Lease:
         if self.owner is not None and stands == self._stands == _SIMPLY_RUNNING:
             write.rows.append((index.PROGRESS, (run.seq, run.now, run.state, run.crashes, run.id)))
             return write
+        if inbox := stands[1]:
+            write.rows += notices.arrivals(self.workflow.name, run, inbox, events)
         if self.owner is None:
             self._let_go(write)
         wake_at = self.wake_at if self.owner is None else run.now
@@ -107,7 +109,8 @@ class Lease:
 
     def _let_go(self, write: Write) -> None:
         run, loaded = self.run, self._loaded
-        write.marks = tallies.marks(self.workflow, run, loaded.tallied_state if loaded else "", self._untallied)
+        if not run.origin.fork:
+            write.marks = tallies.marks(self.workflow, run, loaded.tallied_state if loaded else "", self._untallied)
         self._untallied = []
         if run.ended:
             if run.origin.parent:

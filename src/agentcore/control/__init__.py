@@ -1,0 +1,1 @@
+"""Operating workflows: replay, backtests, releases, migration, statistics and evaluation."""

@@ -1,0 +1,216 @@
+"""The rejection rate, with outcomes, cost, latency and where runs are waiting. It never reads a journal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from agentcore.errors import InputError
+from agentcore.runtime.ids import now_ms
+from agentcore.runtime.setups import FORK_PREFIX
+from agentcore.store.store import Store
+from agentcore.store.tallies import PERIOD_MS
+
+_KEYS = "workflow, version, metric, state, source, detail"
+_RESTING = f"""
+SELECT workflow, version, state, status, cause, count(*), min(updated_at) FROM runs
+WHERE (status = 'waiting' OR status = 'blocked') AND substr(binding, 1, {len(FORK_PREFIX)}) <> '{FORK_PREFIX}'
+"""
+_POINTS = 96
+
+
+class Rate(Struct):
+    """Contributions and tool calls that were offered, and how many of them were turned down."""
+
+    offered: int
+    rejected: int
+    rate: float
+
+
+class VersionStats(Rate):
+    workflow: str
+    version: str
+    started: int
+    finished: int  # without the escalated
+    escalated: int
+    cancelled: int
+    blocked: int  # times, not runs
+    fallbacks: int
+    failovers: int
+    tokens: int
+    cost_usd: float
+    run_ms: float  # the mean, from start to end
+
+
+class StateStats(Rate):
+    workflow: str
+    version: str
+    state: str
+    edges: dict[str, int]  # times taken, by target
+
+
+class SourceStats(Rate):
+    """A model, or a kind of source in brackets: (tool), (person), (event), (child)."""
+
+    source: str
+    failovers: int  # times that it was passed over
+    tokens: int
+    cost_usd: float
+    latency_ms: float  # the mean for one answer
+
+
+class ReasonStats(Rate):
+    """`offered` counts all of the state's contributions, so a state's reasons add up to its rate."""
+
+    workflow: str
+    version: str
+    state: str
+    reason: str
+
+
+class Resting(Struct):
+    """Runs that are waiting or blocked in one place now, however old they are."""
+
+    workflow: str
+    version: str
+    state: str
+    status: str
+    cause: str
+    runs: int
+    since: int
+
+
+class Point(Rate):
+    at: int
+
+
+class Stats(Rate):
+    since: int
+    versions: list[VersionStats]
+    states: list[StateStats]
+    sources: list[SourceStats]
+    reasons: list[ReasonStats]
+    waiting: list[Resting]
+
+
+class _Tally(NamedTuple):
+    workflow: str
+    version: str
+    metric: str
+    state: str
+    source: str
+    detail: str
+    times: int
+    tokens: int
+    cost_usd: float
+    latency_ms: int
+
+
+async def collect(store: Store, workflow: str | None, version: str | int | None, since: int) -> Stats:
+    condition, parameters = _only(workflow, version)
+    since -= since % PERIOD_MS
+    sums = "sum(count), sum(tokens), sum(cost_usd), sum(latency_ms)"
+    sql = f"SELECT {_KEYS}, {sums} FROM tallies WHERE period >= ?{condition} GROUP BY {_KEYS} ORDER BY {_KEYS}"
+    tallies = [
+        _Tally._make((*key, int(times), int(tokens), float(cost_usd), int(latency_ms)))
+        for *key, times, tokens, cost_usd, latency_ms in await store.scan(sql, (since, *parameters))
+    ]
+    places = "workflow, version, state, status, cause"
+    resting = await store.scan(f"{_RESTING}{condition} GROUP BY {places} ORDER BY {places}", parameters)
+    states = _grouped(tallies, lambda tally: (tally.workflow, tally.version, tally.state))
+    sources = _grouped([tally for tally in tallies if tally.source], lambda tally: (tally.source,))
+    return Stats(
+        *_rate(tallies),
+        since,
+        [_version(group) for group in _grouped(tallies, lambda tally: (tally.workflow, tally.version))],
+        [_state(group) for group in states],
+        sorted(map(_source, sources), key=lambda stats: (stats.source.startswith("("), stats.source)),
+        sorted((reason for group in states for reason in _reasons(group)), key=lambda stats: -stats.rejected),
+        [Resting(*row) for row in resting],
+    )
+
+
+async def trend(store: Store, workflow: str | None, version: str | int | None, since: int) -> list[Point]:
+    condition, parameters = _only(workflow, version)
+    step_ms = PERIOD_MS * max(1, -(-(now_ms() - since) // (PERIOD_MS * _POINTS)))
+    sql = f"""
+        SELECT period / {step_ms}, sum(count), sum(CASE WHEN metric = 'rejected' THEN count ELSE 0 END) FROM tallies
+        WHERE period > ? AND metric IN ('accepted', 'rejected'){condition} GROUP BY 1 ORDER BY 1
+    """
+    rows = await store.scan(sql, (since - PERIOD_MS, *parameters))
+    return [Point(int(all_), int(bad), int(bad) / int(all_), int(step) * step_ms) for step, all_, bad in rows]
+
+
+def _only(workflow: str | None, version: str | int | None) -> tuple[str, tuple[str, ...]]:
+    given = {name: str(value) for name, value in (("workflow", workflow), ("version", version)) if value is not None}
+    if not "".join(given.values()).isprintable():
+        raise InputError("A workflow's name and version must be printable text.")
+    return "".join(f" AND {name} = ?" for name in given), tuple(given.values())
+
+
+def _grouped(tallies: Sequence[_Tally], key: Callable[[_Tally], tuple[str, ...]]) -> list[list[_Tally]]:
+    groups = defaultdict(list)
+    for tally in tallies:
+        groups[key(tally)].append(tally)
+    return list(groups.values())
+
+
+def _times(tallies: Sequence[_Tally], metric: str, detail: str | None = None) -> int:
+    return sum(tally.times for tally in tallies if tally.metric == metric and detail in (None, tally.detail))
+
+
+def _rate(tallies: Sequence[_Tally]) -> tuple[int, int, float]:
+    rejected = _times(tallies, "rejected")
+    offered = rejected + _times(tallies, "accepted")
+    return offered, rejected, rejected / offered if offered else 0.0
+
+
+def _spent(tallies: Sequence[_Tally]) -> tuple[int, float]:
+    return sum(tally.tokens for tally in tallies), sum(tally.cost_usd for tally in tallies)
+
+
+def _mean_ms(tallies: Sequence[_Tally]) -> float:
+    return sum(tally.latency_ms for tally in tallies) / (sum(tally.times for tally in tallies) or 1)
+
+
+def _version(tallies: Sequence[_Tally]) -> VersionStats:
+    return VersionStats(
+        *_rate(tallies),
+        tallies[0].workflow,
+        tallies[0].version,
+        started=_times(tallies, "started"),
+        finished=_times(tallies, "ended", "finished"),
+        escalated=_times(tallies, "ended", "escalated"),
+        cancelled=_times(tallies, "ended", "cancelled"),
+        blocked=_times(tallies, "blocked"),
+        fallbacks=_times(tallies, "fallback"),
+        failovers=_times(tallies, "failover"),
+        tokens=_spent(tallies)[0],
+        cost_usd=_spent(tallies)[1],
+        run_ms=_mean_ms([tally for tally in tallies if tally.metric == "ended"]),
+    )
+
+
+def _state(tallies: Sequence[_Tally]) -> StateStats:
+    edges = {tally.detail: tally.times for tally in tallies if tally.metric == "moved"}
+    return StateStats(*_rate(tallies), tallies[0].workflow, tallies[0].version, tallies[0].state, edges)
+
+
+def _source(tallies: Sequence[_Tally]) -> SourceStats:
+    # A reply that proposes calls is timed once, and the verdicts on its calls take no time of the model's.
+    timed = [tally for tally in tallies if tally.latency_ms]
+    return SourceStats(
+        *_rate(tallies), tallies[0].source, _times(tallies, "failover"), *_spent(tallies), _mean_ms(timed)
+    )
+
+
+def _reasons(tallies: Sequence[_Tally]) -> list[ReasonStats]:
+    offered, first = _rate(tallies)[0], tallies[0]
+    counts = {
+        tally.detail: _times(tallies, "rejected", tally.detail) for tally in tallies if tally.metric == "rejected"
+    }
+    return [
+        ReasonStats(offered, count, count / offered, first.workflow, first.version, first.state, reason)
+        for reason, count in counts.items()
+    ]
