@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agentcore.control.api import Runtime as Runtime
     from agentcore.core.outcomes import ToolUse as ToolUse
     from agentcore.core.outcomes import Usage as Usage
     from agentcore.core.run import Status as Status
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from agentcore.models.providers import SONNET as SONNET
     from agentcore.models.providers import AnthropicLLMClient as AnthropicLLMClient
     from agentcore.runtime.blocking import run as run
-    from agentcore.runtime.runtime import Runtime as Runtime
     from agentcore.runtime.temporal import Temporal as Temporal
     from agentcore.runtime.views import Request as Request
     from agentcore.runtime.views import Run as Run
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from agentcore.tools.python import Tool as Tool
 
 _NAMES = {
+    "control.api": ("Runtime",),
     "core.outcomes": ("ToolUse", "Usage"),
     "core.run": ("Status",),
     "errors": (
@@ -62,7 +63,6 @@ _NAMES = {
     "models.fake": ("FakeLLMClient",),
     "models.providers": ("AnthropicLLMClient", "HAIKU", "OPUS", "SONNET"),
     "runtime.blocking": ("run",),
-    "runtime.runtime": ("Runtime",),
     "runtime.temporal": ("Temporal",),
     "runtime.views": ("Request", "Run"),
     "spec.diagnostics": ("WorkflowError",),

@@ -24,7 +24,7 @@ def paying(settings="effect: once", state="", extra_tools=""):
 
 async def test_the_intent_and_its_key_are_durable_before_the_call(opened):
     async def pay(call):
-        intent = (await runtime.events(call.run_id))[-1]
+        intent = [event for event in await runtime.events(call.run_id) if event["type"] != "claimed"][-1]
         return f"{intent['type']} {intent['key'] == call.key}"
 
     async with opened(tools={"pay": pay}) as runtime:

@@ -24,7 +24,7 @@ async def mcp(workflow: str, agent: str | None, as_json: bool, **settings: Any) 
     from agentcore.server.mcp import mcp_server
 
     async with open_runtime(**settings) as runtime:
-        loaded, _ = await runtime.resolve(workflow, None)
+        loaded = await runtime.current(workflow)
         # A file is read once. A release's name is looked up for each run, so that a rollback reaches it.
         source = loaded if Path(workflow).is_file() else workflow
         outsider = OutsideAgent(runtime, source, loaded.name, external_agent(loaded, agent))

@@ -92,6 +92,10 @@ class Runtime:
             workflow = load(workflow)
         return workflow, run_id
 
+    async def current(self, workflow: WorkflowLike) -> Workflow:
+        """The workflow as it stands, apart from any one run."""
+        return (await self.resolve(workflow, None))[0]
+
     async def run(
         self,
         workflow: WorkflowLike,
@@ -173,7 +177,7 @@ class Runtime:
                         return "sent"
             return "ignored"
 
-        stable, _ = await self.resolve(workflow, None)
+        stable = await self.current(workflow)
         found, fired = firings(stable, payload), {}
         by_run: dict[str, list[int]] = {}
         for position, firing in enumerate(found):
