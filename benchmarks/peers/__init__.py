@@ -1,0 +1,1 @@
+"""agentcore beside Burr, LangGraph and DBOS, on the same workloads."""
