@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from agentcore.spec.workflow import State, Step
+from agentcore.spec.workflow import State, Step, Workflow
 
 
 class Form(NamedTuple):
@@ -34,6 +34,7 @@ FORMS = {
     "$wake": _form("", bool),
     "$deadline": _form("", bool),
     "$crash": _form("", bool),
+    "$halt": _form("", str),
     "$retry": _form("", bool, "happened result values"),
     "$cancel": _form("", bool),
     "$acknowledge": _form("", bool),
@@ -65,3 +66,28 @@ def addressee(state: State, answer: dict[str, Any]) -> Step | None:
         if any(name in step.requirements for name in names):
             return step
     return None
+
+
+def without_models(workflow: Workflow, state: State, answers: list[Any]) -> tuple[list[Any], list[tuple[str, Any]]]:
+    """A state's answers for a run with live models: those that stay, and the tool and result of each agent's call."""
+    live = [step for step in state.steps if step.source == "agent" and not workflow.agents[step.name].external]
+    if not live:
+        return answers, []
+    kept: list[Any] = []
+    results: list[tuple[str, Any]] = []
+    following: Step | None = None
+    for answer in reversed(answers):
+        kind, long = spelled_out(answer)
+        sources = frozenset() if kind == "$timeout" and state.timeout else FORMS[kind].sources
+        named = addressee(state, long)
+        # A bad answer names no field. It is taken to be from the source that answers next, as a retry would be.
+        could_be_a_models = "agent" in sources and (kind != "$answer" or type(long[kind]) is dict)
+        step = named or (following if could_be_a_models else None)
+        following = named or following
+        if kind == "$call" and "result" in long:
+            results.append((long[kind], long["result"]))
+        elif kind == "$result" and "tool" in long:
+            results.append((long["tool"], long[kind]))
+        elif not sources or not (sources == {"agent"} or step in live or len(live) == len(state.steps)):
+            kept.append(answer)
+    return kept[::-1], results[::-1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from agentcore.errors import RefusedError
 from agentcore.spec.diagnostics import NOWHERE, Place
 from agentcore.spec.workflow import Effect
 
@@ -76,6 +78,14 @@ def write_scenarios(
 ) -> None:
     workflow = Path(os.path.relpath(Path(workflow_path).resolve(), Path(path).resolve().parent)).as_posix()
     Path(path).write_text(scenarios_text(workflow, scenarios, comment), encoding="utf-8")
+
+
+def write_generated(path: Path, workflow_path: str | Path, scenarios: Iterable[Scenario], command: str) -> None:
+    """Write what a command made. It replaces only a file that still opens with the same notice."""
+    notice = f"Written by `agentcore {command}`, which replaces this file. To keep your edits, remove this line."
+    if path.exists() and not path.read_bytes().removeprefix(BOM_UTF8).startswith(f"# {notice}".encode()):
+        raise RefusedError(f"{path} was not written by `agentcore {command}`, so it is left alone. Rename it first.")
+    write_scenarios(path, workflow_path, scenarios, notice)
 
 
 def _flow(value: Any) -> str:

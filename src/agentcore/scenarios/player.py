@@ -55,7 +55,7 @@ class Player:
     def hearer(self, kind: str, answer: _Long) -> Question | None:
         """The source that an answer comes from: the one it names, or else the first that could give it."""
         run, state, sources = self.run, self.state, FORMS[kind].sources
-        named = addressee(state, answer) if state.parallel or "for" in answer or self._is_leaving() else None
+        named = addressee(state, answer) if state.parallel or "for" in answer or self.is_leaving() else None
         if named is not None and named.index in run.done and "for" not in answer:
             named = None
         for question in self.open_questions():
@@ -65,14 +65,14 @@ class Player:
             if kind != "$answer":
                 return question
             # A plain answer is no result of an agent's call, and for what is being withdrawn it may be a later visit's.
-            if source == question.source and (named is not None or not self._is_leaving()):
+            if source == question.source and (named is not None or not self.is_leaving()):
                 return question
         return None
 
     def by_itself(self) -> _Long | None:
         """What happens when the script has nothing to say: withdrawn work is dropped, and a delay runs out."""
         run = self.run
-        if run.questions and self._is_leaving():
+        if run.questions and self.is_leaving():
             for request in pending(self.workflow, run):
                 if isinstance(request, CallTool) and request.withdrawn:
                     question = next(q for q in run.questions.values() if q.call and q.call.key == request.id)
@@ -104,30 +104,30 @@ class Player:
         fields = ", ".join(self.state.steps[question.step].requirements)
         return f"The script has no answer left {where}, where {question.source} '{question.name}' must give {fields}."
 
-    def _is_leaving(self) -> bool:
+    def is_leaving(self) -> bool:
         run = self.run
         return bool(run.ended) or run.interrupt is not None or (run.failure is not None and run.blocked is None)
 
     def _is_open(self, question: Question) -> bool:
         run = self.run
         if question.call is not None:
-            dropped = question.call.effect == "read" and self._is_leaving()
+            dropped = question.call.effect == "read" and self.is_leaving()
             return question.call.flying and run.blocked is None and not dropped
         if question.source == "agent":
             return has_the_word(run, question) and not question.until
         if question.children is not None:
-            awaited = not self._is_leaving() or are_withdrawn(run, self.state)
+            awaited = not self.is_leaving() or are_withdrawn(run, self.state)
             return bool(question.children.running) and run.blocked is None and awaited
         if question.source == "user":
             return question in open_to_people(run)
-        return question.source == "event" and not self._is_leaving()
+        return question.source == "event" and not self.is_leaving()
 
     def _can_happen(self, kind: str) -> bool:
         run = self.run
         match kind:
             case "$timeout" | "$deadline":
                 due_at = run.timeout_at if kind == "$timeout" else run.deadline_at
-                return bool(due_at) and run.blocked is None and not self._is_leaving()
+                return bool(due_at) and run.blocked is None and not self.is_leaving()
             case "$wake":
                 return bool(wake_at(run))
             case "$retry":
@@ -153,6 +153,8 @@ class Player:
                 yield from self._wait_until(run.timeout_at if kind == "$timeout" else run.deadline_at)
             case "$crash":
                 yield o.Claim(SCRIPT, recovered=True)
+            case "$halt":
+                yield o.Halt(question.id if (question := self.unanswered()) else "", answer[kind])
             case "$retry":
                 yield o.Retry(SCRIPT, "", answer.get("happened"), answer.get("result"), answer.get("values"))
             case "$cancel":

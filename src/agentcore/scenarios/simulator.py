@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ from agentcore.core.explain import quote
 from agentcore.core.outcomes import Outcome
 from agentcore.core.pending import status
 from agentcore.core.reducer import decide, start
+from agentcore.core.run import Run
 from agentcore.errors import InputError, RefusedError
 from agentcore.scenarios.answers import shortened, spelled_out
 from agentcore.scenarios.format import Scenario
@@ -25,7 +26,7 @@ DEFAULT_NOW = parse_time_ms("2027-01-04T09:00:00Z")
 class Simulation(Player):
     """One run, given one answer at a time. `copy` branches it, and `scenario` writes down what it was told."""
 
-    __slots__ = ("_opening", "error", "events", "given", "refusals")
+    __slots__ = ("error", "events", "given", "opening", "refusals")
 
     def __init__(self, workflow: Workflow, opening: Scenario) -> None:
         """Starts the run, and reads none of the answers. Raises `InputError` if the input is not as declared."""
@@ -36,7 +37,7 @@ class Simulation(Player):
         self.error = ""  # why the script does not fit the run
         self.refusals: list[str] = []  # of people's answers, events and orders, which leave no trace in a journal
         self.given: list[tuple[str, Any, bool]] = []  # the state, the answer, and whether it came by itself
-        self._opening = opening
+        self.opening = opening
 
     def give(self, answer: Any, by_itself: bool = False) -> bool:
         """Play one answer. False, with nothing changed, if the run is at no point where it could be given."""
@@ -71,36 +72,45 @@ class Simulation(Player):
         return list(edges_taken(self.events))
 
     def outcome(self) -> dict[str, Any]:
-        """The value of every key of `expect`."""
-        run = self.run
-        calls = {event.key: event for event in reversed(self.events) if type(event) is Called}
-        in_order = dict.fromkeys(event.key for event in self.events if type(event) is Called)
-        return {
-            "status": status(run).value,
-            "state": run.state,
-            "path": run.path,
-            "context": run.context,
-            "rejections": run.rejections + len(self.refusals),
-            "calls": [{"tool": calls[key].tool, "args": calls[key].args} for key in in_order],
-            "cause": run.blocked.cause if run.blocked else "",
-            "reason": run.blocked.reason if run.blocked else "",
-            "text": run.text,
-        }
+        return {**observed(self.run, self.events), "rejections": self.run.rejections + len(self.refusals)}
 
     def scenario(self, name: str) -> Scenario:
         """A scenario that leads to exactly this point, and expects it."""
         given = self.given
         if self.unanswered() or self.by_itself():
             given = [*given, (self.run.state, {"$stop": True}, False)]
-        # Wording is left out, so that the scenario survives a change of words.
-        outcome = {**self.outcome(), "reason": "", "text": ""}
-        expect = deepcopy({key: value for key, value in outcome.items() if value})
-        full = replace(self._opening, name=name, answers=by_state(given), expect=expect)
+        full = replace(self.opening, name=name, answers=by_state(given), expect=expecting(self.outcome()))
         if not any(by_itself for _, _, by_itself in given):
             return full
         brief = replace(full, answers=by_state([entry for entry in given if not entry[2]]))
         again = simulate(self.workflow, brief)
         return brief if not again.error and again.events == self.events else full
+
+
+def observed(run: Run, events: Sequence[Event]) -> dict[str, Any]:
+    """The value of every key of `expect`."""
+    calls: dict[str, dict[str, Any]] = {}
+    for event in events:
+        if type(event) is Called:
+            calls.setdefault(event.key, {"tool": event.tool, "args": event.args})
+    return {
+        "status": status(run).value,
+        "state": run.state,
+        "path": run.path,
+        "context": run.context,
+        "rejections": run.rejections,
+        "calls": list(calls.values()),
+        "cause": run.blocked.cause if run.blocked else "",
+        "reason": run.blocked.reason if run.blocked else "",
+        "text": run.text,
+    }
+
+
+def expecting(outcome: dict[str, Any]) -> dict[str, Any]:
+    """What a written scenario expects. Wording is left out, so that it survives a change of words."""
+    calls = [call if call["args"] else call["tool"] for call in outcome["calls"]]
+    kept = {**outcome, "calls": calls, "reason": "", "text": ""}
+    return deepcopy({key: value for key, value in kept.items() if value})
 
 
 def by_state(given: list[tuple[str, Any, bool]]) -> dict[str, list[Any]]:

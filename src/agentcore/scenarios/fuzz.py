@@ -1,0 +1,127 @@
+"""Many random runs of one workflow. Each distinct failure is shrunk to a short scenario."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agentcore.core.pending import status
+from agentcore.errors import InputError
+from agentcore.scenarios.compare import story
+from agentcore.scenarios.format import Scenario
+from agentcore.scenarios.hints import Hints
+from agentcore.scenarios.invariants import Problem, breach, flaw
+from agentcore.scenarios.simulator import Simulation
+from agentcore.scenarios.suite import Coverage
+from agentcore.scenarios.walk import MAX_ANSWERS, Walk
+from agentcore.spec.workflow import Workflow
+
+MAX_FAILURES = 10
+_SHRINK_ANSWERS = 50_000  # played while shrinking one failure
+
+_Given = list[tuple[str, Any, bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    problem: Problem
+    run: int  # its number, from 1. The same seed gives the same runs
+    scenario: Scenario
+    story: list[str]
+
+
+@dataclass(slots=True)
+class FuzzReport:
+    runs: int
+    seed: int
+    coverage: Coverage
+    failures: list[Failure] = field(default_factory=list)
+    endings: Counter[str] = field(default_factory=Counter)  # by terminal state, or else by status
+    answers: int = 0
+    rejections: int = 0
+
+
+def fuzz(workflow: Workflow, runs: int = 2_000, seed: int = 0, examples: Sequence[Scenario] = ()) -> FuzzReport:
+    report, hints = FuzzReport(runs, seed, Coverage(workflow)), Hints(workflow)
+    for number in range(1, runs + 1):
+        simulation = Walk(workflow, hints, f"{seed}/{number}", examples).finish()
+        run = simulation.run
+        report.coverage.taken.update(simulation.edges)
+        report.endings[run.state if run.ended == "finished" else f"({status(run)})"] += 1
+        report.answers += len(simulation.given)
+        report.rejections += run.rejections
+        problem = _problem(simulation)
+        is_new = problem and all(problem[:2] != failure.problem[:2] for failure in report.failures)
+        if problem and is_new and len(report.failures) < MAX_FAILURES:
+            small = _Shrinker(simulation, problem).smallest()
+            name = f"{problem.kind}: {problem.subject} (seed {seed}, run {number})"
+            report.failures.append(Failure(_problem(small) or problem, number, small.scenario(name), story(small)))
+    return report
+
+
+def _problem(simulation: Simulation) -> Problem | None:
+    if len(simulation.given) >= MAX_ANSWERS:
+        return Problem("invariant", "ends", f"The run had not ended after {MAX_ANSWERS:,} answers.")
+    return breach(simulation) or flaw(simulation)
+
+
+class _Shrinker:
+    """Drops answers, then simplifies values, for as long as the same problem remains."""
+
+    def __init__(self, simulation: Simulation, problem: Problem) -> None:
+        self._best = simulation
+        self._problem = problem
+        self._budget = _SHRINK_ANSWERS
+
+    def smallest(self) -> Simulation:
+        while self._budget > 0 and any(self._improves(*candidate) for candidate in self._candidates()):
+            pass
+        return self._best
+
+    def _candidates(self) -> Iterator[tuple[Scenario, _Given]]:
+        opening, given = self._best.opening, [entry for entry in self._best.given if not entry[2]]
+        for size in dict.fromkeys((len(given) // 2, len(given) // 4, 4, 3, 2, 1)):
+            for start in range(0, len(given) - size + 1, size if size > 4 else 1) if size else ():
+                yield opening, given[:start] + given[start + size :]
+        for value in _simpler(opening.input):
+            yield replace(opening, input=value), given
+        for position, (state, answer, _) in enumerate(given):
+            for key in ("$answer", "$result", "$child", "args", "payload", "result", "values"):
+                for value in _simpler(answer.get(key)):
+                    yield opening, [*given[:position], (state, {**answer, key: value}, False), *given[position + 1 :]]
+
+    def _improves(self, opening: Scenario, given: _Given) -> bool:
+        self._budget -= len(given) + 1
+        if self._budget <= 0:
+            return False
+        try:
+            simulation = Simulation(self._best.workflow, opening)
+            for state, answer, _ in given:
+                while not (simulation.run.state == state and simulation.give(answer)):
+                    if (natural := simulation.by_itself()) is None:
+                        break
+                    simulation.give(natural, by_itself=True)
+        except InputError:
+            return False
+        simulation.settle()
+        problem = _problem(simulation) if self._problem.kind == "invariant" else flaw(simulation)
+        if problem is None or problem[:2] != self._problem[:2] or simulation.run.rejections > self._best.run.rejections:
+            return False
+        self._best = simulation
+        return True
+
+
+def _simpler(value: Any) -> Iterator[Any]:
+    """Values that are each strictly simpler, so that shrinking ends."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield {other: kept for other, kept in value.items() if other != key}
+            yield from ({**value, key: simple} for simple in _simpler(member))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield value[:index] + value[index + 1 :]
+            yield from ([*value[:index], simple, *value[index + 1 :]] for simple in _simpler(item))
+    elif isinstance(value, str):
+        yield from (text for text in ("a", value.strip().lower()) if value not in ("", "a", text))
+    elif type(value) in (int, float):
+        yield from (number for number in (0, 1, int(value / 2)) if abs(number) < abs(value))
