@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -136,6 +137,12 @@ def json_argument(text: str, name: str) -> Any:
 
 def safe(text: object) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def one_line(text: str, used: int = 0) -> str:
+    """Text for the end of a line that has `used` columns. Only a terminal gets it cut to fit."""
+    line, room = " ".join(text.split()), max(shutil.get_terminal_size().columns - used, 20)
+    return f"{line[: room - 1]}…" if used and len(line) > room and sys.stdout.isatty() else line
 
 
 def emit(value: Any) -> None:

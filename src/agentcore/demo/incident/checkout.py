@@ -29,10 +29,9 @@ def read_logs(level: Literal["info", "warn", "error"] = "info") -> list[str]:
 
 def apply_containment(action: str, call: ToolCall) -> dict[str, str]:
     """Roll back, scale out or restart. That the change went through says nothing about whether it helps."""
-    if action == "none":
-        return {"containmentOutcome": "failed", "change": call.key}
-    record(call.key, f"change {call.key}", action)
-    return {"containmentOutcome": "succeeded", "change": call.key}
+    change = f"CHG-{call.key[:10].upper()}"
+    record(call.key, f"change {change}", action)
+    return {"containmentOutcome": "failed" if action == "none" else "succeeded", "change": change}
 
 
 def check_latency(change: str, call: ToolCall) -> dict[str, Any]:

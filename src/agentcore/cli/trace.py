@@ -1,0 +1,62 @@
+"""A journal on a terminal: states at the margin, what happened in each beneath it."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from agentcore.cli.common import safe
+from agentcore.core.events import Called, Event, Moved
+from agentcore.core.explain import Line, Tone, describe
+from agentcore.core.run import Run
+from agentcore.runtime.engine import Listener
+from agentcore.spec.workflow import Workflow
+
+_MARKS: dict[Tone, tuple[str, str]] = {
+    "value": ("✓", "green"),
+    "call": ("›", "cyan"),  # noqa: RUF001
+    "wait": ("…", "yellow"),
+    "refused": ("✗", "red"),
+    "person": ("●", "magenta"),
+    "note": ("·", "dim"),
+}
+
+
+def print_line(out: Console, event: Event, line: Line, margin: str = "") -> None:
+    is_move = isinstance(event, Moved)  # its reasons belong to the state that is being left
+    if not is_move:
+        _print_head(out, line, margin)
+    indent = " " * (len(margin) + (2 if line.tone == "state" and not is_move else 4))
+    for detail in line.details:
+        print_text(out, indent, detail, "red" if line.tone == "refused" else "dim")
+    if is_move:
+        _print_head(out, line, margin)
+
+
+def _print_head(out: Console, line: Line, margin: str) -> None:
+    if line.tone == "state":
+        print_text(out, margin, line.text, "bold")
+    else:
+        mark, colour = _MARKS[line.tone]
+        lead = Text.assemble((margin, "dim"), (f"  {mark} ", colour))
+        print_text(out, lead, line.text, colour if line.tone == "refused" else "")
+
+
+def print_text(out: Console, lead: Text | str, text: str, style: str = "") -> None:
+    """Later lines stay indented, so a model's text cannot pass for an entry. Only a terminal gets wrapped lines."""
+    lead, body = Text(lead, "dim") if isinstance(lead, str) else lead, Text(safe(text), style)
+    lines = body.wrap(out, max(out.width - len(lead), 20)) if out.is_terminal else body.split(allow_blank=True)
+    for number, part in enumerate(lines):
+        part.rstrip()
+        out.print(Text.assemble(" " * max(len(lead), 2) if number else lead, part), soft_wrap=True)
+
+
+def live_trace(out: Console) -> Listener:
+    """For `Runtime.watch`. It leaves calls' keys to `show`, and a child run to its parent's lines."""
+
+    def listen(workflow: Workflow, run: Run, events: Sequence[Event]) -> None:
+        for event in () if run.origin.parent else events:
+            if (line := describe(event)) is not None:
+                print_line(out, event, line._replace(details=()) if isinstance(event, Called) else line)
+
+    return listen
