@@ -33,7 +33,7 @@ _CHORES = ""  # the lane that reads mail and fires timers
 class Driver:
     __slots__ = (
         "_begun", "_edges", "_engine", "_lanes", "_memory", "_parked", "_read", "_timer", "_timer_at", "_waiters",
-        "closing", "error", "lease", "run", "setup", "stopped", "workflow",
+        "closing", "error", "lease", "on_trial", "run", "setup", "stopped", "workflow",
     )  # fmt: skip
 
     def __init__(self, engine: Engine, setup: Setup, lease: Lease, edges: Edges | None) -> None:
@@ -44,6 +44,7 @@ class Driver:
         self.run = lease.run
         self.closing = False  # it takes no more messages
         self.stopped = False
+        self.on_trial = False  # it takes one step and lets go
         self.error: BaseException | None = None
         self._engine = engine
         self._edges = edges
@@ -65,6 +66,8 @@ class Driver:
         self._begun = True
         self._engine.announce(self, self.lease.unsaved)
         self._engine.commits.save(self.lease)
+        if (self.run.crashes or self._engine.trials.under_way) and self._edges is not None:
+            self._engine.trials.screen(self)
         self.carry_on()
 
     def hear(self, outcome: Outcome, now: int) -> bool:
@@ -116,6 +119,17 @@ class Driver:
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
             await waiter
 
+    def give_up(self) -> None:
+        """A commit has failed, so nothing more can be recorded. Effects under way are still not cut short."""
+        assert self.lease.error is not None
+        self.closing = True
+        for name, (task, request) in list(self._lanes.items()):
+            if type(request) is not CallTool:
+                del self._lanes[name]
+                task.cancel()
+        if not self._lanes:
+            self.abandon(self.lease.error)
+
     def abandon(self, error: BaseException) -> None:
         """Stop without letting go. Whoever claims the run next treats its calls as in doubt."""
         if not self.stopped:
@@ -160,8 +174,13 @@ class Driver:
                 if name not in lanes or lanes[name][0] is not task:
                     return  # withdrawn, and it did not let the cancellation through
                 del lanes[name]
+                if self.closing:
+                    self.give_up()
+                    return
                 if outcome is not None:
                     self.hear(outcome, self._edges.now() if self._edges else now_ms())
+                    if self.on_trial:
+                        self._edges = None
                 request = self._dispatch(task)
                 if request is None:
                     break
@@ -174,8 +193,10 @@ class Driver:
                 self.abandon(cancelled)  # from outside, as when the event loop ends
             raise
         except Exception as error:
-            lanes.pop(name, None)
-            self.abandon(error)
+            if name not in lanes or lanes[name][0] is task:
+                lanes.pop(name, None)
+            self.lease.error = self.lease.error or error
+            self.give_up()
 
     def _dispatch(self, free: asyncio.Task[Any] | None) -> Request | None:
         """Make the lanes match what the run is asking for. Returns the request that `free` should take."""
@@ -212,6 +233,7 @@ class Driver:
                 or (self._edges is None and not _is_withdrawn(request))
             ):
                 del self._lanes[name]
+                self._parked.pop(name, None)  # the look at that child was not finished
                 task.cancel()
 
     def _memory_of(self, request: AskModel) -> dict[Any, Any]:
@@ -234,16 +256,19 @@ class Driver:
             self.carry_on()
 
     async def _attend(self, request: RunChild) -> Outcome | None:
-        await self._commit()
+        """A child's note that it has ended clears its mark. Each look follows the commit that consumes such a note."""
         while True:
             self._parked[request.id] = request.withdrawn
-            ended = await self._engine.attend(self.setup, self.run.id, request)
-            # The child's note that it has ended clears the mark, and may have come while it was being looked at.
-            if ended is not None or request.id in self._parked:
-                break
-        if ended is not None:
-            self._parked.pop(request.id, None)
-        return ended
+            await self._commit()
+            if self._lanes.get(request.id, (None, None))[1] is not request:
+                return None  # withdrawn by the mail that was just read
+            if request.id not in self._parked:
+                continue
+            if (ended := await self._engine.attend(self.setup, self.run.id, request)) is not None:
+                self._parked.pop(request.id, None)
+                return ended
+            if request.id in self._parked:
+                return None
 
     async def _chores(self) -> None:
         if self.lease.has_mail:

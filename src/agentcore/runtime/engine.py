@@ -17,10 +17,11 @@ from agentcore.core.pending import pending, status, wake_at
 from agentcore.core.recorded import outcome_of
 from agentcore.core.requests import RunChild
 from agentcore.core.run import Run, Status
-from agentcore.errors import AgentcoreError, InputError, RefusedError, StoreError
+from agentcore.errors import AgentcoreError, InputError, RefusedError
 from agentcore.runtime.driver import Driver
 from agentcore.runtime.ids import new_nonce, new_run_id, now_ms
 from agentcore.runtime.setups import Setup, Setups
+from agentcore.runtime.trials import Trials
 from agentcore.spec.workflow import Workflow
 from agentcore.store.index import RunSummary
 from agentcore.store.lease import Lease, Lost
@@ -32,6 +33,7 @@ POLL_SECONDS = 0.1
 PATIENCE_MS = 60_000  # a caller waits through a delay up to this long
 RECORDER = "recorder"  # the owner while a scheduler's client only records: it calls nothing, so anyone may take over
 _VERDICT_WAIT_MS = 10_000
+_RECLAIM_EVERY_MS = 5_000
 
 log = logging.getLogger("agentcore")
 
@@ -68,6 +70,8 @@ class Engine:
         self.on_stop: list[Callable[[Run], None]] = []
         self.changed = asyncio.Event()  # set whenever a driver stops
         self.stopping = False
+        self.trials = Trials(self)
+        self.commits.on_failure = self._commit_failed
         self._durable = store.database.durable
         self._volatile_ids: set[str] = set()
         self._background: set[asyncio.Task[Any]] = set()
@@ -115,7 +119,6 @@ class Engine:
         if message is not None and not driver.hear(message, now_ms()):
             return None
         driver.tick(now_ms())
-        self.abandoned.pop(summary.id, None)
         return self._begin(driver)
 
     async def is_held(self, summary: RunSummary) -> bool:
@@ -184,7 +187,7 @@ class Engine:
 
     async def resume(self, summary: RunSummary) -> Driver | None:
         """The run's driver here, claiming the run if it has something to do and nobody to do it."""
-        if summary.id not in self.drivers and self.scheduler is None and not self.stopping:
+        if summary.id not in self.drivers and self.scheduler is None and not (self.stopping or self.trials.under_way):
             due = summary.wake_at is not None and summary.wake_at <= now_ms()
             due = due and not (await self.setups.stored(summary.binding)).problem
             if (due or await self.store.mail(summary.id)) and not await self.is_held(summary):
@@ -207,19 +210,19 @@ class Engine:
             last, driver = driver, await self.resume(summary)
             if driver is not None:
                 continue
-            if summary.owner is None or self.stopping:
+            if self.stopping or not await self.is_held(summary):
                 setup = await self.setups.stored(summary.binding)
                 current = last is not None and last.error is None and last.run.seq == summary.seq
                 run = last.run if last and current else (await self.store.load(summary)).run
                 stuck = self.stopping or (setup.problem and self.scheduler is None)
-                if stuck or await self._rests(summary, setup.workflow, run):
+                if stuck or (summary.owner is None and await self._rests(summary, setup.workflow, run)):
                     return setup.workflow, run
             due_in_seconds = ((summary.wake_at or 0) - now_ms()) / 1000
             await asyncio.sleep(min(due_in_seconds, 5 * POLL_SECONDS) if due_in_seconds > 0 else POLL_SECONDS)
 
     async def _rests(self, summary: RunSummary, workflow: Workflow, run: Run) -> bool:
         now = now_ms()
-        if status(run) is Status.RUNNING or (summary.wake_at is not None and summary.wake_at <= now):
+        if summary.wake_at is not None and (summary.wake_at <= now or status(run) is Status.RUNNING):
             return False
         if run.delayed is not None and 0 < wake_at(run) <= now + PATIENCE_MS:
             return False
@@ -256,7 +259,8 @@ class Engine:
                 await driver.wait()
             await self.scheduler.wake(request.id)
             run = (await self.store.load(await self.store.existing(request.id))).run
-        in_doubt = any(q.call and (q.call.flying or q.call.doubtful) for q in run.questions.values())
+        effects = (q.call for q in run.questions.values() if q.call and q.call.effect != "read")
+        in_doubt = any(call.flying or call.doubtful for call in effects)
         return children.ending(request, run) if run.ended and not in_doubt else None
 
     def announce(self, driver: Driver, events: Sequence[Event]) -> None:
@@ -265,6 +269,19 @@ class Engine:
                 listener(driver.workflow, driver.run, events)
             except Exception:
                 log.exception("A listener failed. The run goes on.")
+
+    def _commit_failed(self, lease: Lease) -> None:
+        if (driver := self.drivers.get(lease.run.id)) is not None and driver.lease is lease:
+            driver.give_up()
+
+    async def reclaim(self) -> None:
+        """Take up the runs whose drivers failed. No other process will while this one lives."""
+        for run_id in list(self.abandoned):
+            summary = await self.store.summary(run_id)
+            if summary is not None and await self.resume(summary) is not None:
+                continue
+            if summary is None or summary.owner != await self.store.database.owner():
+                self.abandoned.pop(run_id, None)
 
     def forget(self, driver: Driver) -> None:
         run, lease = driver.run, driver.lease
@@ -275,6 +292,7 @@ class Engine:
             stopped(run)
         if driver.error is None:
             driver.setup.unsaved = []
+            self.abandoned.pop(run.id, None)
             if lease.has_mail:
                 self.in_background(self._wake(run.id))
             if run.ended and run.origin.parent:
@@ -331,9 +349,13 @@ class Engine:
 
     async def _watch_mail(self) -> None:
         """Another process's message reaches a run even while that run is waiting on a slow call."""
-        while self.drivers:
+        reclaim_at = now_ms() + _RECLAIM_EVERY_MS
+        while self.drivers or self.abandoned:
             await asyncio.sleep(POLL_SECONDS)
-            with suppress(StoreError):
+            with suppress(AgentcoreError):
+                if now_ms() >= reclaim_at:
+                    reclaim_at = now_ms() + _RECLAIM_EVERY_MS
+                    await self.reclaim()
                 for run_id in await self.store.with_mail(list(self.drivers)):
                     if run_id in self.drivers:
                         self.drivers[run_id].poke()

@@ -166,7 +166,10 @@ class Runtime:
         """Read a webhook's payload by the workflow's `trigger`. Each item is `started`, `sent` or `ignored`."""
 
         async def fire(firing: Firing) -> str:
-            if await self.store.summary(firing.run_id) is None and firing.run_id not in self.engine.drivers:
+            if (starting := self.engine.drivers.get(firing.run_id)) is not None:
+                with suppress(Lost):
+                    await self.engine.commits.commit(starting.lease)
+            if await self.store.summary(firing.run_id) is None:
                 with suppress(InputError, NotFoundError):  # another process got there first
                     await self.start(workflow, firing.input, run_id=firing.run_id)
                     return "started"

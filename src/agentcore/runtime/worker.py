@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 
-from agentcore.core.budgets import SUSPECT_CRASHES
 from agentcore.errors import AgentcoreError, StoreError
 from agentcore.runtime.engine import POLL_SECONDS, Engine, WorkReport, log
 from agentcore.runtime.ids import now_ms
@@ -25,11 +24,12 @@ class Worker:
     async def work(self, forever: bool) -> WorkReport:
         engine = self._engine
         look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS
-        retry = set(engine.abandoned)
+        with suppress(AgentcoreError):  # if it lasts, the loop meets it too
+            await engine.reclaim()
         while not engine.stopping:
             engine.changed.clear()
             try:
-                claimed = await self._claim_due(retry)
+                claimed = await self._claim_due()
                 if not forever and not claimed and await self._is_idle():
                     break
             except StoreError as error:
@@ -40,7 +40,7 @@ class Worker:
                 await asyncio.sleep(1)
             if forever and time.monotonic() > look_again_at:
                 look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS
-                self._unbound, self._unreadable, retry = set(), set(), set(engine.abandoned)
+                self._unbound, self._unreadable = set(), set()
             await asyncio.sleep(0.005)  # lets drivers that stop together share one look at the store
             if not claimed:
                 with suppress(TimeoutError):
@@ -57,44 +57,21 @@ class Worker:
             return False
         return not engine.busy and not engine.changed.is_set()
 
-    async def _claim_due(self, retry: set[str]) -> bool:
+    async def _claim_due(self) -> bool:
         engine, store = self._engine, self._engine.store
         room = min(self._concurrency - len(engine.drivers), _CLAIMS_PER_ROUND)
-        if room <= 0:
+        if room <= 0 or engine.trials.under_way:
             return False
         # Listed in this order, an owner that appears in between is among the live ones when it is checked again.
         live = await store.database.live_owners()
         due = await store.due(now_ms(), live, self._unbound, room + len(self._unreadable))
-        while retry:
-            run_id = retry.pop()
-            engine.abandoned.pop(run_id, None)
-            if (summary := await store.summary(run_id)) is not None:
-                due.append(summary)
-        live = await store.database.live_owners() - {await store.database.owner()} if due else live
+        live = await store.database.live_owners() if due else live
         due = [summary for summary in due if summary.id not in self._unreadable and summary.owner not in live]
         due = [summary for summary in due if summary.id not in engine.drivers and summary.id not in engine.abandoned]
-        for summary in due:
-            if engine.stopping:
-                break
-            if _is_suspect(summary):
-                await self._try_alone(summary)
         for summary in due[:room]:
-            if not engine.stopping and not _is_suspect(summary):
+            if not engine.stopping:
                 await self._claim(summary)
         return bool(due)
-
-    async def _try_alone(self, summary: RunSummary) -> None:
-        """A run that keeps being there when the worker dies runs by itself, so that the next death is its own."""
-        drivers = self._engine.drivers
-        give_up_at = time.monotonic() + _LOOK_AGAIN_SECONDS
-        while any(driver.run.crashes for driver in drivers.values()) and time.monotonic() < give_up_at:
-            await asyncio.sleep(0.005)
-        await self._claim(summary)
-        while summary.id in drivers and drivers[summary.id].run.crashes and time.monotonic() < give_up_at:
-            await asyncio.sleep(0.002)
-        if summary.id in drivers:
-            with suppress(Exception):  # its driver reports a failed commit
-                await self._engine.commits.commit(drivers[summary.id].lease)
 
     async def _claim(self, summary: RunSummary) -> None:
         if summary.binding in self._unbound:
@@ -111,7 +88,3 @@ class Worker:
         if problem and problem not in self._report.skipped.values():
             self._report.skipped[summary.id] = problem
             log.info("Run %r, and any like it, is left for another worker: %s", summary.id, problem)
-
-
-def _is_suspect(summary: RunSummary) -> bool:
-    return summary.crashes + (summary.owner is not None) >= SUSPECT_CRASHES

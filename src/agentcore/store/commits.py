@@ -1,8 +1,9 @@
 """Group commit: whatever any run has recorded by the time the last commit ends goes into the next, with one sync."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from agentcore.errors import StoreError
 from agentcore.store import tallies
 from agentcore.store.database import AMONG, Conflict, Database, Row, among
 from agentcore.store.lease import Lease, Lost, Write
@@ -17,6 +18,7 @@ class Commits:
 
     def __init__(self, database: Database) -> None:
         self.leases = 0  # held by this process
+        self.on_failure: Callable[[Lease], None] = lambda lease: None  # told even when nothing waits for the commit
         self._database = database
         self._durable = database.durable
         self._dirty: dict[Lease, None] = {}
@@ -67,10 +69,14 @@ class Commits:
                 writes, self._ready = self._ready, []
                 dirty, self._dirty = self._dirty, {}
                 for lease in dirty:
-                    if lease.error is None:
-                        writes.append(lease.take())
-                    else:
-                        _settle(Write([], lease.waiters, lease), lease.error)
+                    waiters, error = lease.waiters, lease.error
+                    if error is None:
+                        try:
+                            writes.append(lease.take())
+                            continue
+                        except Exception as unwritable:
+                            error = unwritable
+                    self._fail(Write([], waiters, lease), error)
                 for first in range(0, len(writes), _WRITES_PER_COMMIT):
                     await self._write(writes[first : first + _WRITES_PER_COMMIT])
         finally:
@@ -89,31 +95,27 @@ class Commits:
         try:
             alone = len(writes) == 1 and self.leases <= 1
             with_mail = await self._database.write(list(statements.items()), query, alone)
-        except Conflict as conflict:
-            if len(writes) == 1:
-                return _settle(writes[0], Lost() if writes[0].lease else conflict)
-            await self._write(writes[: len(writes) // 2])
-            return await self._write(writes[len(writes) // 2 :])
         except Exception as error:
-            for write in writes:
-                _settle(write, error)
-            return None
+            if len(writes) > 1 and not isinstance(error, StoreError):  # some write's own fault: find it, keep the rest
+                await self._write(writes[: len(writes) // 2])
+                await self._write(writes[len(writes) // 2 :])
+            else:
+                for write in writes:
+                    self._fail(write, Lost() if write.lease and isinstance(error, Conflict) else error)
+            return
         mailed = {run_id for (run_id,) in with_mail}
         for write in writes:
             if write.lease is not None:
                 write.lease.held = True
                 write.lease.has_mail |= write.lease.run.id in mailed
-            _settle(write, None)
-        return None
+            for waiter in write.waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
 
-
-def _settle(write: Write, error: Exception | None) -> None:
-    if error is not None and write.lease is not None:
-        write.lease.error = error
-    for waiter in write.waiters:
-        if waiter.done():
-            continue
-        if error is None:
-            waiter.set_result(None)
-        else:
-            waiter.set_exception(error)
+    def _fail(self, write: Write, error: Exception) -> None:
+        for waiter in write.waiters:
+            if not waiter.done():
+                waiter.set_exception(error)
+        if write.lease is not None and write.lease.error is None:
+            write.lease.error = error
+            self.on_failure(write.lease)

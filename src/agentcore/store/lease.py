@@ -13,6 +13,8 @@ from agentcore.store import index, notices, tallies
 from agentcore.store.database import Row
 
 APPEND = "INSERT INTO events (run, seq, body) VALUES (?, ?, ?)"
+# Fails as an append here would, and writes nothing.
+FENCE = "INSERT INTO events (run, seq, body) SELECT run, seq, body FROM events WHERE run = ? AND seq = ?"
 POST = "INSERT INTO mailbox (run, id, at, body) VALUES (?, ?, ?, ?)"
 CONSUME = "DELETE FROM mailbox WHERE run = ? AND id = ?"
 SNAPSHOT = (
@@ -87,6 +89,8 @@ class Lease:
         write = Write(self.also, self.waiters, self)
         self._unsaved, self.also, self.waiters = [], [], []
         if not events:
+            if write.rows:
+                write.rows.append((FENCE, (run.id, run.seq)))
             return write
         self._untallied += events
         write.rows.append((APPEND, (run.id, run.seq - len(events), _encode(events).decode())))

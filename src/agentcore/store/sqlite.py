@@ -75,6 +75,26 @@ class SqliteDatabase:
                 raise
             return seen
 
+    async def scrub(self) -> None:
+        """Write the file afresh and empty its log. Deleting rows leaves copies of them in both."""
+
+        def rewrite() -> None:
+            with closing(self._connect()) as connection:
+                connection.execute("VACUUM")
+                give_up_at = time.monotonic() + 60
+                connection.execute("PRAGMA busy_timeout = 200")  # writers wait while this waits for readers
+                while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    if time.monotonic() > give_up_at:
+                        raise StoreError(
+                            f"The runs are pruned, but their text is still in {self._path}, because another program"
+                            " keeps reading it. Stop that program, then prune again."
+                        )
+                    time.sleep(0.5)
+
+        if self._path is not None:
+            with self._explained():
+                await asyncio.to_thread(rewrite)
+
     async def owner(self) -> str:
         with self._explained():
             if self._owners is None:
