@@ -2,21 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from agentcore.core.pending import status
 from agentcore.errors import InputError
 from agentcore.scenarios.compare import story
-from agentcore.scenarios.format import Scenario
+from agentcore.scenarios.files import read_scenarios, scenarios_beside
+from agentcore.scenarios.format import Scenario, write_generated
 from agentcore.scenarios.hints import Hints
 from agentcore.scenarios.invariants import Problem, breach, flaw
 from agentcore.scenarios.simulator import Simulation
 from agentcore.scenarios.suite import Coverage
 from agentcore.scenarios.walk import MAX_ANSWERS, Walk
+from agentcore.spec.diagnostics import WorkflowError
+from agentcore.spec.loader import load
 from agentcore.spec.workflow import Workflow
 
 MAX_FAILURES = 10
+_SAVED_SUFFIX = ".fuzz.test.yaml"
 _SHRINK_ANSWERS = 50_000  # played while shrinking one failure
 
 _Given = list[tuple[str, Any, bool]]
@@ -57,6 +63,22 @@ def fuzz(workflow: Workflow, runs: int = 2_000, seed: int = 0, examples: Sequenc
             name = f"{problem.kind}: {problem.subject} (seed {seed}, run {number})"
             report.failures.append(Failure(_problem(small) or problem, number, small.scenario(name), story(small)))
     return report
+
+
+def fuzz_file(path: Path, runs: int, seed: int) -> FuzzReport:
+    """Fuzz with the scenarios beside the file as examples. Saved failures are not, or saving would change the runs."""
+    workflow, examples = load(path), []
+    with suppress(WorkflowError):  # reporting a broken scenario file is the job of `test`
+        for beside in scenarios_beside(path):
+            if not beside.name.endswith(_SAVED_SUFFIX):
+                examples += read_scenarios(beside, workflow).scenarios
+    return fuzz(workflow, runs, seed, examples)
+
+
+def save_failures(report: FuzzReport, workflow_path: Path) -> Path:
+    path = workflow_path.with_suffix(_SAVED_SUFFIX)
+    write_generated(path, workflow_path, [failure.scenario for failure in report.failures], "fuzz --save")
+    return path
 
 
 def _problem(simulation: Simulation) -> Problem | None:

@@ -1,0 +1,16 @@
+name: agentcore
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  workflow:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install agentcore-fsm
+      - run: agentcore check workflow.yaml
+      - run: agentcore test workflow.yaml --min-coverage 100
+      - run: agentcore fuzz workflow.yaml
