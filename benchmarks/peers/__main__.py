@@ -22,17 +22,17 @@ def _some_of(known: Collection[str]) -> dict[str, Any]:
             raise ArgumentTypeError(f"there is no '{min(unknown)}'. Choose from {','.join(known)}")
         return [name for name in known if name in text.split(",")]
 
-    return {"type": names, "default": list(known), "help": f"some of {','.join(known)}"}
+    return {"type": names, "help": f"some of {','.join(known)}"}
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--systems", **_some_of(SYSTEMS))
+    parser.add_argument("--systems", **_some_of(SYSTEMS), default=list(SYSTEMS))
     parser.add_argument("--workloads", **_some_of(WORKLOADS))
     parser.add_argument("--scale", type=float, default=1, help="multiplies every count")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--limit-seconds", type=float, default=60, help="stops a sample that takes longer")
-    parser.add_argument("--folder", type=Path, default=ROOT, help="where stores are made; it must be on a real disk")
+    parser.add_argument("--folder", type=Path, default=ROOT, help="where stores are made: a real disk, 6 GB free")
     parser.add_argument("--write", action="store_true", help="update the page and its chart after a partial run too")
     options = parser.parse_args()
     if min(options.scale, options.repeats, options.limit_seconds) <= 0 or not options.folder.is_dir():
@@ -42,11 +42,13 @@ def main() -> None:
             f"{', '.join(missing)}: not installed. Run: pip install -e '.[openai]' -r benchmarks/requirements.txt"
         )
 
+    is_every_system = options.systems == list(SYSTEMS)
+    workloads = options.workloads or [name for name in WORKLOADS if is_every_system or not WORKLOADS[name].stored_runs]
     folder = options.folder.resolve()
-    plan = Plan(options.systems, options.workloads, options.scale, options.repeats, options.limit_seconds, folder)
+    plan = Plan(options.systems, workloads, options.scale, options.repeats, options.limit_seconds, folder)
     results = take_samples(plan)
     print(text := markdown(plan, results))
-    if options.write or (plan.systems, plan.workloads, plan.scale) == (list(SYSTEMS), list(WORKLOADS), 1):
+    if options.write or (is_every_system and workloads == list(WORKLOADS) and plan.scale == 1):
         _PAGE.write_text(with_results(_PAGE.read_text(encoding="utf-8"), text), encoding="utf-8")
         _PAGE.with_suffix(".svg").write_text(svg(plan, results), encoding="utf-8")
 

@@ -5,7 +5,6 @@ python -m benchmarks.peers.measure SYSTEM WORKLOAD FOLDER [SCALE [SETUP]]
 
 import asyncio
 import json
-import random
 import resource
 import sqlite3
 import subprocess
@@ -17,10 +16,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from inspect import iscoroutinefunction
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.peers.filling import fill
 from benchmarks.peers.stubs import Stubs, expected, given
 from benchmarks.peers.systems import SYSTEMS, Job, number_from
 from benchmarks.peers.workloads import WORKLOADS, Workload
@@ -30,18 +30,35 @@ WARM_UP_RUNS = 20
 
 _STUB_CALLS = {"incident": 7, "triage": 3, "chat": 1}
 _HTTP_CALLS = 3
+_STORE_ROUNDS = 5
 _SYNCHRONOUS_FULL = 2
 _SIZE_SQL = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 
 async def measure(system: str, workload: Workload, folder: Path, setup: str = "") -> dict[str, float]:
     """Raises AssertionError if a result, the number of calls, the store's settings or its contents are wrong."""
+    if not workload.stored_runs:
+        return await _timed(system, workload, folder / "runs.db" if workload.durable else None, setup)
+    big = folder / "runs.db"
+    await _timed(system, workload, big, setup)
+    fill(big, workload.stored_runs)
+    in_empty, in_big = [], []
+    for number in range(_STORE_ROUNDS):
+        in_empty.append((await _timed(system, workload, folder / f"empty-{number}.db", setup))["seconds"])
+        in_big.append((await _timed(system, workload, big, setup))["seconds"])
+    steps = workload.runs * _STUB_CALLS[workload.shape]
+    return {
+        "seconds": sum(in_empty + in_big),
+        "empty_store_microseconds": median(in_empty) / steps * 1e6,
+        "big_store_microseconds": median(in_big) / steps * 1e6,
+    }
+
+
+async def _timed(system: str, workload: Workload, db: Path | None, setup: str) -> dict[str, float]:
     module = import_module(f"benchmarks.peers.systems.on_{system}")
     runs = workload.slow_runs if SYSTEMS[system].slow else workload.runs
-    db = folder / "runs.db" if workload.durable else None
     stubs = Stubs(workload.cause_bytes, workload.sync_stubs)
-    chance = random.Random(0)
-    warm_up_ids, run_ids = _ids(workload, WARM_UP_RUNS, chance), _ids(workload, runs, chance)
+    warm_up_ids, run_ids = _ids(workload, WARM_UP_RUNS), _ids(workload, runs)
 
     with _provider() if workload.over_http else nullcontext() as base_url, _connections_seen() as connections:
         async with module.opened(Job(workload, setup, db, stubs, base_url)) as run:
@@ -57,7 +74,7 @@ async def measure(system: str, workload: Workload, folder: Path, setup: str = ""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
     _require("stub calls", stubs.calls, runs * (_STUB_CALLS[workload.shape] - _HTTP_CALLS * workload.over_http))
-    if db:
+    if db and not workload.stored_runs:
         _require("stored runs", await module.stored_runs(db), len({*warm_up_ids, *run_ids}))
     twentieth = max(1, runs // 20)
     return {
@@ -71,10 +88,10 @@ async def measure(system: str, workload: Workload, folder: Path, setup: str = ""
     }
 
 
-def _ids(workload: Workload, count: int, chance: random.Random) -> list[str | None]:
+def _ids(workload: Workload, count: int) -> list[str | None]:
     if not workload.durable:
         return [None] * count
-    ids: list[str | None] = [str(uuid.UUID(int=chance.getrandbits(128), version=4)) for _ in range(count)]
+    ids: list[str | None] = [str(uuid.uuid4()) for _ in range(count)]
     return ids[:1] * count if workload.shape == "chat" else ids
 
 
@@ -83,7 +100,7 @@ async def _drive(run: Callable[..., Any], workload: Workload, ids: Sequence[str 
 
     def finish(number: int, result: list[Any], began: float) -> None:
         durations.append(time.perf_counter() - began)
-        _require("a run's result", result, expected(shape, number, workload.cause_bytes))
+        _require("result", result, expected(shape, number, workload.cause_bytes))
 
     def blocking() -> None:
         for number, run_id in waiting:

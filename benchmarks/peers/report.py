@@ -20,7 +20,7 @@ START, END = "<!-- results -->", "<!-- end of results -->"
 
 def values(results: Results, system: str, figure: Figure) -> list[float]:
     cell = results.get((system, figure.workload))
-    return [sample[figure.measure] for sample in cell.samples] if cell and not cell.timed_out else []
+    return [sample[figure.measure] for sample in cell.samples] if cell else []
 
 
 def number(value: float) -> str:

@@ -1,6 +1,7 @@
 """What is run, and which figures the table takes from it."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Literal
 
 
@@ -17,22 +18,30 @@ class Workload:
     cause_bytes: int = 60
     stored_runs: int = 0
 
+    @property
+    def is_long(self) -> bool:
+        """Whether one sample is all that there is time for."""
+        return self.delay_seconds >= 1 or self.stored_runs > 0
+
     def scaled(self, scale: float) -> "Workload":
-        counts = {name: getattr(self, name) for name in ("runs", "slow_runs", "at_once", "stored_runs")}
-        return replace(self, **{name: count and max(1, round(count * scale)) for name, count in counts.items()})
+        runs, slow_runs = max(1, round(self.runs * scale)), max(1, round(self.slow_runs * scale))
+        at_once = runs if self.at_once == self.runs else self.at_once
+        stored_runs = ceil(self.stored_runs * scale)
+        return replace(self, runs=runs, slow_runs=slow_runs, at_once=at_once, stored_runs=stored_runs)
 
 
 WORKLOADS = {
     "memory": Workload("incident", 2_000, 300, durable=False),
-    "serial": Workload("incident", 1_000, 200),
+    "serial": Workload("incident", 600, 200),
     "concurrent": Workload("incident", 1_000, 1_000, at_once=1_000, delay_seconds=0.05),
     "crowd": Workload("incident", 10_000, 10_000, at_once=10_000, delay_seconds=1),
     "sync-memory": Workload("incident", 1_000, 300, durable=False, sync_stubs=True),
-    "sync-serial": Workload("incident", 500, 200, sync_stubs=True),
-    "triage": Workload("triage", 1_000, 200),
+    "sync-serial": Workload("incident", 400, 200, sync_stubs=True),
+    "triage": Workload("triage", 600, 200),
     "large": Workload("incident", 100, 100, cause_bytes=200_000),
     "http": Workload("incident", 128, 128, at_once=32, over_http=True),
     "chat": Workload("chat", 2_000, 2_000),
+    "big-store": Workload("incident", 600, 0, stored_runs=1_000_000),
 }
 
 
@@ -62,4 +71,6 @@ FIGURES = (
     Figure("http", "runs_per_second", "HTTP provider, durable, 32 at once", "runs/s"),
     Figure("chat", "early_microseconds", "durable chat, first turns", "µs per turn"),
     Figure("chat", "late_microseconds", "durable chat, near turn 2,000", "µs per turn"),
+    Figure("big-store", "empty_store_microseconds", "a durable step in a new store", "µs"),
+    Figure("big-store", "big_store_microseconds", "the same among a million runs", "µs"),
 )

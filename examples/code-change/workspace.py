@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from agentcore import ToolError
-
 PROJECT = Path(__file__).with_name("project")
 
 
@@ -14,12 +12,14 @@ def list_files() -> list[str]:
 
 def read_file(path: str) -> str:
     """Read one of the project's files."""
-    return _existing(path).read_text(encoding="utf-8")
+    return (PROJECT / path).read_text(encoding="utf-8") if path in list_files() else _no_such_file()
 
 
 def write_file(path: str, text: str) -> str:
     """Replace the whole text of one of the project's files."""
-    _existing(path).write_text(text, encoding="utf-8")
+    if path not in list_files():
+        return _no_such_file()
+    (PROJECT / path).write_text(text, encoding="utf-8")
     return f"Wrote {path}."
 
 
@@ -27,7 +27,6 @@ def show_code() -> str:
     return "\n".join(f"--- {name}\n{read_file(name)}" for name in list_files() if not name.startswith("test"))
 
 
-def _existing(path: str) -> Path:
-    if path not in list_files():
-        raise ToolError(f"The project has only {', '.join(list_files())}.")
-    return PROJECT / path
+def _no_such_file() -> str:
+    """A result and not a `ToolError`, which would fail the state over a slip that the agent can correct."""
+    return f"There is no such file. The project has {', '.join(list_files())}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -20,7 +21,7 @@ from agentcore.errors import InputError, NotFoundError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from agentcore.runtime.runtime import Runtime
+    from agentcore.control.api import Runtime
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -80,7 +81,7 @@ def filters_from(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def open_runtime(db: str | None, *, model: tuple[str, ...] = (), must_exist: bool = False, **settings: Any) -> Runtime:
-    from agentcore.runtime.runtime import Runtime
+    from agentcore.control.api import Runtime
 
     if must_exist and db is not None and "://" not in db and not Path(db).expanduser().exists():
         raise NotFoundError(f"There is no store at {db}. Run a workflow here first, or name the store with --db.")
@@ -157,7 +158,10 @@ def say(text: object = "") -> None:
 
 
 def warn(text: object) -> None:
-    click.echo(safe(text), err=True)
+    try:
+        click.echo(safe(text), err=True)
+    except BrokenPipeError:
+        _discard(sys.stderr)
 
 
 @functools.cache
@@ -165,4 +169,15 @@ def console(stderr: bool = False) -> Console:
     """For tables and colour. It reads no markup, and what it is given must still pass through `safe`."""
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    class Steady(Console):
+        def on_broken_pipe(self) -> None:
+            self.quiet = True
+            _discard(self.file)
+
+    return Steady(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def _discard(stream: IO[str]) -> None:
+    """A reader of the trace that goes away, as `head` does, must not stop a run in mid-step."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())

@@ -12,7 +12,7 @@ from agentcore.cli.scripts import read_script, script_options
 from agentcore.cli.standing import report
 from agentcore.cli.trace import live_trace
 from agentcore.core.explain import quote
-from agentcore.runtime.batch import Batch, RowResult, run_or_resume
+from agentcore.runtime.batch import Batch, RowResult, loaded_once, run_or_resume
 from agentcore.spec.workflow import CALLER, Workflow
 
 
@@ -57,11 +57,12 @@ async def run(
         raise click.UsageError("--column, --decimal and --dates describe a data file. Name that with --each DATA.")
     given = None if input_text is None else json_argument(input_text, "--input")
     async with open_runtime(db, **settings) as runtime:
-        stable, _ = await runtime.resolve(workflow, None)
+        target = await loaded_once(runtime, workflow)
+        stable = await runtime.current(target)
         answers, scripted_input = read_script(script, scenario, stable, bool(settings["model"]))
         if each is not None:
             rows = read_rows(each, stable.input, columns=columns, decimal=decimal, dates=dates)
-            batch = Batch(runtime, workflow, file_digest(each), concurrency=concurrency, script=answers)
+            batch = Batch(runtime, target, file_digest(each), concurrency=concurrency, script=answers)
             runtime.watch(outage_notice())
             count = partial(count_rows, each, stable.input, columns=columns)
             return await run_rows(batch, rows, count, partial(_print_row, as_json), db, as_json)
@@ -70,7 +71,7 @@ async def run(
         traces = not (as_json or chats) if trace is None else trace
         runtime.watch(live_trace(console(stderr=True)) if traces else outage_notice())
         result = await run_or_resume(
-            runtime, workflow, scripted_input if input_text is None else given, run_id, answers
+            runtime, target, scripted_input if input_text is None else given, run_id, answers
         )
         if asks:
             result = await converse(runtime, result)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from agentcore.cli import common
-from agentcore.cli.common import asynchronous, emit, open_runtime, say, warn
+from agentcore.cli.common import asynchronous, console, emit, open_runtime, safe, warn
 from agentcore.cli.rows import outage_notice
 from agentcore.core import events as e
 from agentcore.core.run import Run
@@ -23,7 +23,7 @@ from agentcore.spec.workflow import Workflow
 from agentcore.store.index import RunSummary
 
 _END_OF_TIME = 2**62
-_LOOK_AGAIN_SECONDS = 0.2
+_SHORTEST_SLEEP_MS, _LONGEST_SLEEP_MS = 100, 1_000
 
 
 @click.command()
@@ -53,7 +53,8 @@ async def work(once: bool, forever: bool, db: str, as_json: bool, **settings: An
                 status, words = ("blocked", event.reason) if isinstance(event, e.Blocked) else ("finished", event.text)
                 outcomes[status] += 1
                 if not as_json:
-                    say(f"{run.id}  {status} in {run.state}  {common.one_line(words)}".rstrip())
+                    line = f"{run.id}  {status} in {run.state}  {common.one_line(words)}"
+                    console().print(safe(line.rstrip()), soft_wrap=True)
 
     log.setLevel(logging.INFO)
     log.addHandler(notes)
@@ -105,10 +106,11 @@ async def _work_until_idle(runtime: Runtime, skipped: dict[str, str]) -> None:
         skipped |= (await runtime.work()).skipped
         if (run := await _next_to_move(runtime, skipped)) is None:
             return
-        if run.id != announced and (run.wake_at or 0) > now_ms() and run.owner is None:
+        due_in_ms = (run.wake_at or 0) - now_ms()
+        if run.id != announced and due_in_ms > _LONGEST_SLEEP_MS:
             announced = run.id
-            warn(f"Waiting for the timer of run {run.id}, due at {format_time(run.wake_at or 0)}. --once would not.")
-        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            warn(f"Waiting for the timer of run {run.id}, due at {format_time(run.wake_at or 0)}. --once does not wait.")
+        await asyncio.sleep(min(max(due_in_ms, _SHORTEST_SLEEP_MS), _LONGEST_SLEEP_MS) / 1000)
 
 
 async def _next_to_move(runtime: Runtime, skipped: dict[str, str]) -> RunSummary | None:

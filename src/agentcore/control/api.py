@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from agentcore.control.releases import Deployed, Release, Releases, in_slice
+from agentcore.control.releases import MIN_RUNS, Deployed, Release, Releases, check_notes, in_slice
+from agentcore.errors import InputError
 from agentcore.runtime import runtime
 from agentcore.runtime.engine import WorkReport
 from agentcore.runtime.ids import new_run_id, now_ms
@@ -19,7 +21,14 @@ from agentcore.spec.workflow import Workflow
 from agentcore.store import releases as stored
 
 if TYPE_CHECKING:
+    from agentcore.control.backtest import Backtest
+    from agentcore.control.deploy import Deployment
+    from agentcore.control.migrate import Move
+    from agentcore.control.replay import Replay
+    from agentcore.control.scoring import Evaluation
     from agentcore.control.stats import Point, Stats
+    from agentcore.runtime.setups import Models
+    from agentcore.runtime.views import Run
     from agentcore.store.releases import Change
 
 
@@ -39,6 +48,7 @@ class Runtime(runtime.Runtime):
     ) -> None:
         super().__init__(db, **settings)
         self.deployed = Releases(self.store)
+        self._model, self._base_url = settings.get("model"), settings.get("base_url")
         self._notifier = None
         if url := os.environ.get("AGENTCORE_NOTIFY_URL") if notify_url is None else notify_url:
             from agentcore.control.notifier import Notifier
@@ -92,6 +102,23 @@ class Runtime(runtime.Runtime):
             await duties.attempt(duty)
         return report
 
+    async def deploy(
+        self,
+        workflow: Workflow | str | os.PathLike[str],
+        *,
+        canary: float | None = None,
+        bake: str = "1h",
+        min_runs: int = MIN_RUNS,
+        dry_run: bool = False,
+        by: str | None = None,
+        why: str = "",
+    ) -> Deployment:
+        """Release a workflow file, to all new runs or to `canary` percent. Raises `GateError` if a gate fails."""
+        from agentcore.control.deploy import deploy
+
+        loaded, _ = await super().resolve(workflow, None)
+        return await deploy(self, loaded, canary, parse_duration_ms(bake), min_runs, dry_run, who(by), why)
+
     async def releases(self, name: str | None = None) -> list[Release]:
         """How each deployed workflow stands, with its canary's counts so far and every change."""
         from agentcore.control.canary import assess
@@ -110,6 +137,94 @@ class Runtime(runtime.Runtime):
     async def rollback(self, name: str, *, by: str | None = None, why: str = "", seen: int | None = None) -> Change:
         """Withdraw the canary, or else go back one version. Runs in flight stay on theirs."""
         return await self.deployed.rollback(await self.deployed.standing(name, seen), who(by), why)
+
+    async def replay(self, *run_ids: str, explain: bool = False, **filters: Any) -> Replay:
+        """Decide these runs again, or all that match, and compare with the store. `explain` tells each edge."""
+        from agentcore.control.journals import journals
+        from agentcore.control.replay import replay
+
+        return await replay(journals(self, run_ids, filters), explain)
+
+    async def backtest(self, candidate: WorkflowLike, /, *run_ids: str, **filters: Any) -> Backtest:
+        """Feed the candidate what its workflow's runs were told, and find those that it would have changed."""
+        from agentcore.control.backtest import backtest
+        from agentcore.control.journals import journals
+
+        workflow = await self.current(candidate)
+        return await backtest(workflow, journals(self, run_ids, {"workflow": workflow.name, **filters}))
+
+    async def fork(
+        self,
+        run: str,
+        at: str | int,
+        *,
+        values: Mapping[str, Any] | None = None,
+        to: WorkflowLike | int | None = None,
+        effects: bool = False,
+        run_id: str | None = None,
+        by: str | None = None,
+    ) -> Run:
+        """Start a new run from a past step, with this runtime's models, other `values` or the version `to`.
+
+        `at` is a state or an event's number. The record stands in for every effect, unless `effects` is true.
+        """
+        from agentcore.control.fork import fork
+
+        check_notes(by := who(by), "")
+        workflow = None if to is None else await self._version((await self.store.existing(run)).workflow, to)
+        return await fork(self, run, at, values, workflow, effects, run_id, by)
+
+    async def migrate(
+        self,
+        *run_ids: str,
+        to: WorkflowLike | int | None = None,
+        dry_run: bool = False,
+        by: str | None = None,
+        why: str = "",
+        **filters: Any,
+    ) -> list[Move]:
+        """Move these runs, or the waiting and blocked ones that match, to a version or file: by default the stable one.
+
+        A run that cannot move safely stays as it is, and its `Move` says why. A worker carries on those that moved.
+        """
+        from agentcore.control.migrate import migrate
+
+        check_notes(by := who(by), why)
+        name = (await self.store.existing(run_ids[0])).workflow if run_ids else filters.get("workflow")
+        return await migrate(self, await self._version(name, to), run_ids, filters, dry_run, by, why)
+
+    async def _version(self, name: str | None, to: WorkflowLike | int | None) -> Workflow:
+        if not (to is None or isinstance(to, int) or _is_name(to)):
+            return await self.current(to)
+        if name is None:
+            raise InputError("Say which runs are meant: give their ids, or their workflow's name (--workflow).")
+        return await self.released(name, None if to is None else str(to))
+
+    async def evaluate(
+        self,
+        workflow: WorkflowLike,
+        data: str | os.PathLike[str] | None = None,
+        *,
+        against: Sequence[WorkflowLike] = (),
+        models: Sequence[Models] = (),
+        **plan: Any,
+    ) -> Evaluation:
+        """Run a labelled data set through real models with every tool scripted. Nothing is written to the store.
+
+        Each of `models`, and each version in `against`, is measured side by side. `plan` takes the keys of
+        `control.dataset.Plan`. Without `data`, the plan is read from the NAME.eval.yaml beside the workflow.
+        """
+        from agentcore.control.dataset import plan_for
+        from agentcore.control.evaluate import evaluate
+
+        versions = [await self.current(version) for version in (workflow, *against)]
+        return await evaluate(versions, models or [self._model], self._base_url, plan_for(versions[0], data, plan))
+
+    async def prune(self, older_than: str, *, workflow: str | None = None, dry_run: bool = False) -> int:
+        """Remove the runs that ended this long ago, such as "30d", and return how many. Their ids stay taken."""
+        from agentcore.store.prune import prune
+
+        return await prune(self.store, now_ms() - parse_duration_ms(older_than), workflow, dry_run)
 
     async def stats(
         self, workflow: str | None = None, *, version: str | int | None = None, last: str | None = "7d"

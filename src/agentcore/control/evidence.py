@@ -37,6 +37,10 @@ class Arm:
     def rejection_rate(self) -> float:
         return self.rejections / self.contributions if self.contributions else 0.0
 
+    def __str__(self) -> str:
+        outcomes = f"{self.ended:,} ended, {self.bad[ESCALATED]:,} escalated, {self.bad[BLOCKED]:,} blocked"
+        return f"{self.runs:,} runs, {outcomes}, rejection rate {self.rejection_rate:.1%}"
+
 
 class Verdict(NamedTuple):
     action: Literal["rollback", "promote", "wait"]

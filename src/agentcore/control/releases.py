@@ -15,6 +15,8 @@ from agentcore.store.database import Conflict, Row
 from agentcore.store.releases import Action, Change
 from agentcore.store.store import Store
 
+MIN_RUNS = 100  # that a canary must see before it is promoted by itself
+
 _MAX_NOTE_CHARACTERS = 2_000
 
 
@@ -88,13 +90,14 @@ class Releases:
         """Make a version that has passed its gates the stable one, or the canary. `was` is what the gates saw."""
         name, number, seq = workflow.name, str(workflow.version), was.seq + 1 if was else 1
         rows = await stored.registration(self.store, workflow)
-        if was is not None and was.stable == number and (was.canary is None or percent is not None):
+        trial = number, percent, bake_ms, min_runs
+        if was is not None and (was.stable == number or trial == (was.canary, was.percent, was.bake_ms, was.min_runs)):
             await self.store.execute(rows)
             return was
         if was is None or percent is None:
             return await self._record(Change(name, seq, now_ms(), "deploy", number, number, by=by, why=why), rows)
-        trial = number, percent, bake_ms, min_runs, await stored.last_run(self.store)
-        return await self._record(Change(name, seq, now_ms(), "canary", number, was.stable, *trial, by, why), rows)
+        terms = number, percent, bake_ms, min_runs, await stored.last_run(self.store)
+        return await self._record(Change(name, seq, now_ms(), "canary", number, was.stable, *terms, by, why), rows)
 
     async def promote(self, was: Change, by: str, why: str, also: Sequence[tuple[str, Row]] = ()) -> Change:
         if was.canary is None:

@@ -83,6 +83,11 @@ class Resting(Struct):
 
 class Point(Rate):
     at: int
+    finished: int
+    escalated: int
+    cancelled: int
+    blocked: int
+    cost_usd: float
 
 
 class Stats(Rate):
@@ -131,15 +136,21 @@ async def collect(store: Store, workflow: str | None, version: str | int | None,
     )
 
 
+def step_ms(since: int) -> int:
+    """The width of one point in a trend that begins at this time."""
+    return PERIOD_MS * max(1, round((now_ms() - since) / (PERIOD_MS * _POINTS)))
+
+
 async def trend(store: Store, workflow: str | None, version: str | int | None, since: int) -> list[Point]:
-    condition, parameters = _only(workflow, version)
-    step_ms = PERIOD_MS * max(1, -(-(now_ms() - since) // (PERIOD_MS * _POINTS)))
+    (condition, parameters), width_ms = _only(workflow, version), step_ms(since)
     sql = f"""
-        SELECT period / {step_ms}, sum(count), sum(CASE WHEN metric = 'rejected' THEN count ELSE 0 END) FROM tallies
-        WHERE period > ? AND metric IN ('accepted', 'rejected'){condition} GROUP BY 1 ORDER BY 1
+        SELECT period / {width_ms}, metric, detail, sum(count), sum(cost_usd) FROM tallies
+        WHERE period > ? AND metric <> 'moved'{condition} GROUP BY 1, 2, 3 ORDER BY 1
     """
-    rows = await store.scan(sql, (since - PERIOD_MS, *parameters))
-    return [Point(int(all_), int(bad), int(bad) / int(all_), int(step) * step_ms) for step, all_, bad in rows]
+    steps = defaultdict(list)
+    for step, metric, detail, times, cost_usd in await store.scan(sql, (since - PERIOD_MS, *parameters)):
+        steps[int(step) * width_ms].append(_Tally("", "", metric, "", "", detail, int(times), 0, float(cost_usd), 0))
+    return [Point(*_rate(tallies), at, *_outcomes(tallies), _spent(tallies)[1]) for at, tallies in steps.items()]
 
 
 def _only(workflow: str | None, version: str | int | None) -> tuple[str, tuple[str, ...]]:
@@ -179,17 +190,18 @@ def _version(tallies: Sequence[_Tally]) -> VersionStats:
         *_rate(tallies),
         tallies[0].workflow,
         tallies[0].version,
-        started=_times(tallies, "started"),
-        finished=_times(tallies, "ended", "finished"),
-        escalated=_times(tallies, "ended", "escalated"),
-        cancelled=_times(tallies, "ended", "cancelled"),
-        blocked=_times(tallies, "blocked"),
-        fallbacks=_times(tallies, "fallback"),
-        failovers=_times(tallies, "failover"),
-        tokens=_spent(tallies)[0],
-        cost_usd=_spent(tallies)[1],
-        run_ms=_mean_ms([tally for tally in tallies if tally.metric == "ended"]),
+        _times(tallies, "started"),
+        *_outcomes(tallies),
+        _times(tallies, "fallback"),
+        _times(tallies, "failover"),
+        *_spent(tallies),
+        _mean_ms([tally for tally in tallies if tally.metric == "ended"]),
     )
+
+
+def _outcomes(tallies: Sequence[_Tally]) -> tuple[int, int, int, int]:
+    finished, escalated, cancelled = (_times(tallies, "ended", how) for how in ("finished", "escalated", "cancelled"))
+    return finished, escalated, cancelled, _times(tallies, "blocked")
 
 
 def _state(tallies: Sequence[_Tally]) -> StateStats:

@@ -45,11 +45,16 @@ def _started(run: Run, event: e.Started) -> None:
 def _migrated(run: Run, event: e.Migrated) -> None:
     if event.state != run.state:
         run.path.append(event.state)
-    run.origin = msgspec.structs.replace(run.origin, binding=event.binding)
+    run.origin = msgspec.structs.replace(run.origin, binding=event.binding, effects=event.effects)
+    run.deadline_at = event.deadline_at
     run.counts = dict(event.counts)
     run.exchanges = {}
     _adopt(run, event)
     run.done = list(event.done)
+
+
+def _forked(run: Run, event: e.Forked) -> None:
+    run.started_at, run.timeout_at, run.deadline_at = event.at, event.timeout_at, event.deadline_at
 
 
 def _adopt(run: Run, event: e.Started | e.Migrated) -> None:
@@ -385,5 +390,5 @@ _HANDLERS: dict[type, Callable[[Run, Any], None]] = {
     e.Unreachable: _unreachable, e.Postponed: _postponed, e.Joined: _joined, e.Signalled: _signalled, e.Woke: _woke,
     e.Interrupted: _interrupted, e.Failed: _failed, e.Delayed: _delayed, e.Moved: _moved, e.Blocked: _blocked,
     e.Retried: _retried, e.Finished: _finished, e.Cancelled: _cancelled, e.Acknowledged: _acknowledged,
-    e.Migrated: _migrated, e.Ignored: _noted, e.Released: _noted,
+    e.Migrated: _migrated, e.Forked: _forked, e.Ignored: _noted, e.Released: _noted,
 }  # fmt: skip

@@ -277,10 +277,22 @@ class Migrated(_Event):
     context: dict[str, Any]
     counts: dict[str, int] = {}
     done: tuple[int, ...] = ()  # steps of the new state whose values the run already has
+    effects: dict[str, Effect] = {}
     timeout_at: int = 0
+    deadline_at: int = 0
     chat_turns: int | None = 0
     by: str = ""
     why: str = ""
+
+
+class Forked(_Event):
+    """What came before repeats run `of` up to this step. From here the run is its own, and its clocks start afresh."""
+
+    of: str
+    step: int
+    timeout_at: int = 0
+    deadline_at: int = 0
+    by: str = ""
 
 
 class Ignored(_Event):
@@ -293,5 +305,5 @@ class Ignored(_Event):
 Event = (
     Started | Claimed | Asked | Proposed | Called | Contributed | Returned | Rejected | Faltered | Unreachable
     | Postponed | Joined | Signalled | Woke | Interrupted | Failed | Delayed | Moved | Blocked | Retried | Finished
-    | Cancelled | Acknowledged | Migrated | Ignored | Released
+    | Cancelled | Acknowledged | Migrated | Forked | Ignored | Released
 )  # fmt: skip

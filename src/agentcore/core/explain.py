@@ -104,6 +104,8 @@ def describe(event: e.Event) -> Line | None:
             return _order("acknowledged the escalation", event)
         case e.Migrated():
             return _order(f"moved the run to another version, in {event.state}", event)
+        case e.Forked():
+            return Line("person", f"{event.by or 'someone'} forked run {event.of} here, at step {event.step}")
         case e.Finished():
             return Line("state", "escalated" if event.escalated else "finished", (event.text,) if event.text else ())
         case e.Claimed(recovered=True):

@@ -4,7 +4,6 @@ import sys
 
 import click
 
-from agentcore.cli.common import BAD_INPUT, say, warn
 from agentcore.errors import AgentcoreError
 from agentcore.models.fake import FakeLLMClient
 from agentcore.models.providers import AnthropicLLMClient
@@ -36,14 +35,14 @@ def main(live: bool) -> None:
         try:
             decision = triage(AnthropicLLMClient() if live else scripted, ticket)
         except AgentcoreError as error:
-            warn(error)
-            sys.exit(BAD_INPUT)
+            click.echo("".join(filter(str.isprintable, str(error))), err=True)
+            sys.exit(2)
         person = "needs a person" if decision.requires_human else "needs no person"
-        say(f"{ticket.id}  {ticket.subject}: {ticket.body}")
+        click.echo(f"{ticket.id}  {ticket.subject}: {ticket.body}")
         if not live:
-            say(f"  the model said   {category}, {priority} priority, {reply!r}")
-        say(f"  the rules made   {decision.category}, {decision.priority} priority, {decision.reply!r}")
-        say(f"  {decision.state:<16} {decision.queue} queue, due in {decision.sla_hours} h, {person}\n")
+            click.echo(f"  the model said   {category}, {priority} priority, {reply!r}")
+        click.echo(f"  the rules made   {decision.category}, {decision.priority} priority, {decision.reply!r}")
+        click.echo(f"  {decision.state:<16} {decision.queue} queue, due in {decision.sla_hours} h, {person}\n")
 
 
 if __name__ == "__main__":

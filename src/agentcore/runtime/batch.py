@@ -30,6 +30,12 @@ class RowResult(NamedTuple):
     earlier: bool = False  # its run existed before
 
 
+async def loaded_once(runtime: Runtime, workflow: WorkflowLike) -> WorkflowLike:
+    """A file's workflow, so that all rows get the same one. A name stays a name: each run's id picks its version."""
+    found, chosen_id = await runtime.resolve(workflow, None)
+    return found if chosen_id is None else workflow
+
+
 async def run_or_resume(
     runtime: Runtime, workflow: WorkflowLike, input: Any, run_id: str | None, script: Script | None = None
 ) -> Run:
@@ -68,7 +74,8 @@ class Batch:
 
     async def results(self, rows: Iterable[Row]) -> AsyncGenerator[RowResult, None]:
         """One result for each row, in order. Raises `SetupError` as soon as it is plain that no row can run."""
-        stable, _ = await self._runtime.resolve(self._workflow, None)
+        self._workflow = await loaded_once(self._runtime, self._workflow)
+        stable = await self._runtime.current(self._workflow)
         window: deque[asyncio.Task[RowResult]] = deque()
         running, changed = set[asyncio.Task[RowResult]](), asyncio.Event()
         remaining = iter(rows)

@@ -10,6 +10,7 @@ from agentcore.core.calls import effect_of
 from agentcore.core.outcomes import Failure, Outage, Reply, Result
 from agentcore.core.requests import AskModel, CallTool
 from agentcore.core.run import Run
+from agentcore.runtime.scripted import _declared_offer as declared_offer
 from agentcore.runtime.setups import Setup
 from agentcore.spec.workflow import ToolSpec
 
@@ -33,7 +34,10 @@ class StubbedEdges:
             self._given[key] = self._take(call.state, call.tool, call.args, exactly=False)
 
     async def ask(self, request: AskModel, memory: dict[Any, Any]) -> Reply | Outage:
-        return await self._setup.ask(request, memory)
+        specs = [request.workflow.tools[name] for name in request.state.tools]
+        if all(map(self._is_bound, specs)):
+            return await self._setup.ask(request, memory)
+        return await self._setup.router.ask(request, [*map(declared_offer, specs)], memory)
 
     async def call(self, request: CallTool) -> Result | Failure:
         run, tool = request.run, request.tool

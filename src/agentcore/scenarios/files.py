@@ -15,7 +15,7 @@ from agentcore.core.events import Cause
 from agentcore.errors import InputError
 from agentcore.scenarios.answers import FORMS, spelled_out
 from agentcore.scenarios.format import SUFFIXES, Scenario
-from agentcore.spec.diagnostics import Diagnostic, WorkflowError, suggest_or_list
+from agentcore.spec.diagnostics import Diagnostic, WorkflowError, nearest, suggest_or_list
 from agentcore.spec.durations import parse_duration_ms, parse_time_ms
 from agentcore.spec.fields import clean_input
 from agentcore.spec.loader import load
@@ -181,6 +181,10 @@ class _Reader:
             self._parses((*at, "now"), _start_time, entry.now)
         if self._check_input:
             self._parses((*at, "input"), lambda value: clean_input(workflow.input, value), entry.input)
+            for name in entry.input if workflow.input and isinstance(entry.input, dict) else ():
+                # A run drops an undeclared key, so a misspelt optional one would test the default in silence.
+                if nearest(name, (workflow.input or {}).keys() - entry.input.keys()):
+                    self._known((*at, "input", name), "input", name, workflow.input or (), is_key=True)
         for tool in entry.effects:
             self._known((*at, "effects", tool), "tool", tool, workflow.tools, is_key=True)
         for name, given in answers.items():
@@ -248,6 +252,8 @@ class _Reader:
     def _typed(self, at: KeyPath, value: Any, wanted: Any) -> None:
         if wanted is not None and not (isinstance(value, wanted) and (wanted is bool) == (type(value) is bool)):
             self._report(at, f"{at[-1]!r} must be {_WANTED[wanted]}.")
+        elif wanted in (int, (int, float)) and value < 0:
+            self._report(at, f"{at[-1]!r} must not be negative.")
 
     def _parses(self, at: KeyPath, parse: Callable[[Any], object], value: Any) -> None:
         try:

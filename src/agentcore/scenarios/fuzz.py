@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from agentcore.core.pending import status
-from agentcore.errors import InputError
 from agentcore.scenarios.compare import story
 from agentcore.scenarios.files import read_scenarios, scenarios_beside
 from agentcore.scenarios.format import Scenario, write_generated
 from agentcore.scenarios.hints import Hints
 from agentcore.scenarios.invariants import Problem, breach, flaw
-from agentcore.scenarios.simulator import Simulation
+from agentcore.scenarios.simulator import Simulation, by_state
 from agentcore.scenarios.suite import Coverage
 from agentcore.scenarios.walk import MAX_ANSWERS, Walk
 from agentcore.spec.diagnostics import WorkflowError
@@ -22,6 +21,7 @@ from agentcore.spec.loader import load
 from agentcore.spec.workflow import Workflow
 
 MAX_FAILURES = 10
+_RAISED = "raised"
 _SAVED_SUFFIX = ".fuzz.test.yaml"
 _SHRINK_ANSWERS = 50_000  # played while shrinking one failure
 
@@ -50,18 +50,20 @@ class FuzzReport:
 def fuzz(workflow: Workflow, runs: int = 2_000, seed: int = 0, examples: Sequence[Scenario] = ()) -> FuzzReport:
     report, hints = FuzzReport(runs, seed, Coverage(workflow)), Hints(workflow)
     for number in range(1, runs + 1):
-        simulation = Walk(workflow, hints, f"{seed}/{number}", examples).finish()
-        run = simulation.run
+        walk = Walk(workflow, hints, f"{seed}/{number}", examples)
+        simulation, run = walk.simulation, walk.simulation.run
+        try:
+            problem = _problem(walk.finish())
+        except Exception as error:
+            problem = Problem("invariant", _RAISED, f"The engine raised {error!r}.")
         report.coverage.taken.update(simulation.edges)
         report.endings[run.state if run.ended == "finished" else f"({status(run)})"] += 1
         report.answers += len(simulation.given)
         report.rejections += run.rejections
-        problem = _problem(simulation)
         is_new = problem and all(problem[:2] != failure.problem[:2] for failure in report.failures)
         if problem and is_new and len(report.failures) < MAX_FAILURES:
-            small = _Shrinker(simulation, problem).smallest()
             name = f"{problem.kind}: {problem.subject} (seed {seed}, run {number})"
-            report.failures.append(Failure(_problem(small) or problem, number, small.scenario(name), story(small)))
+            report.failures.append(_failure(simulation, problem, number, name))
     return report
 
 
@@ -79,6 +81,14 @@ def save_failures(report: FuzzReport, workflow_path: Path) -> Path:
     path = workflow_path.with_suffix(_SAVED_SUFFIX)
     write_generated(path, workflow_path, [failure.scenario for failure in report.failures], "fuzz --save")
     return path
+
+
+def _failure(simulation: Simulation, problem: Problem, number: int, name: str) -> Failure:
+    if problem[:2] == ("invariant", _RAISED):  # playing it again would only raise again
+        scenario = replace(simulation.opening, name=name, answers=by_state(simulation.given))
+        return Failure(problem, number, scenario, story(simulation))
+    small = _Shrinker(simulation, problem).smallest()
+    return Failure(_problem(small) or problem, number, small.scenario(name), story(small))
 
 
 def _problem(simulation: Simulation) -> Problem | None:
@@ -123,9 +133,9 @@ class _Shrinker:
                     if (natural := simulation.by_itself()) is None:
                         break
                     simulation.give(natural, by_itself=True)
-        except InputError:
+            simulation.settle()
+        except Exception:  # the input no longer fits, or this is another problem
             return False
-        simulation.settle()
         problem = _problem(simulation) if self._problem.kind == "invariant" else flaw(simulation)
         if problem is None or problem[:2] != self._problem[:2] or simulation.run.rejections > self._best.run.rejections:
             return False

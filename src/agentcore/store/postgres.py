@@ -56,8 +56,14 @@ SELECT left(md5(concat(id, ' ', 'store_format'::regclass::oid, ' ', oid)), 12)
 FROM store_format, pg_database WHERE datname = current_database()
 """
 _BEGIN = """
-BEGIN; INSERT INTO store_receipts VALUES ('{writer}', {number})
+BEGIN; SET LOCAL lock_timeout = '2s'; INSERT INTO store_receipts VALUES ('{writer}', {number})
 ON CONFLICT (writer) DO UPDATE SET number = {number}, at = now() WHERE store_receipts.number < {number}
+"""
+# A process that froze in the middle of a statement escapes the idle time-out. If it wakes, it tries its write again.
+_END_FROZEN_WRITERS = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE application_name = 'agentcore' AND usename = current_user AND datname = current_database()
+AND backend_xid IS NOT NULL AND wait_event = 'ClientRead' AND query_start < now() - interval '3s'
 """
 _LOCKS = """
 FROM pg_locks WHERE locktype = 'advisory' AND granted AND classid = 'store_owners'::regclass AND objsubid = 2
@@ -66,12 +72,13 @@ AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 _TRY_LOCK = "SELECT pg_try_advisory_lock('store_owners'::regclass::oid::int, $1)"
 _OWNERS = f"SELECT token, token IN (SELECT objid::int {_LOCKS}) FROM store_owners"
 
-_CUT = (
+_PASSING = (
     OSError,
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.TransactionRollbackError,
+    asyncpg.LockNotAvailableError,
     asyncpg.ReadOnlySQLTransactionError,  # the old primary, after a failover
     asyncpg.TooManyConnectionsError,
     asyncpg.InternalClientError,
@@ -131,7 +138,7 @@ class _Connections:
 
     async def close(self) -> None:
         while self._idle:
-            with suppress(*_CUT):
+            with suppress(*_PASSING):
                 await self._idle.pop().close(timeout=1)
 
 
@@ -173,6 +180,9 @@ class PostgresDatabase:
                 except asyncpg.IntegrityConstraintViolationError:
                     await writer.execute("ROLLBACK")
                     raise
+                except asyncpg.LockNotAvailableError:
+                    await writer.execute(f"ROLLBACK; {_END_FROZEN_WRITERS}")
+                    raise
                 seen = await _rows(writer, *query, None) if query else []
                 await writer.execute("COMMIT")
                 return seen
@@ -186,12 +196,13 @@ class PostgresDatabase:
             connection = await self._connect()
             try:
                 await connection.execute("SET idle_in_transaction_session_timeout = 0; SET statement_timeout = 0")
+                await connection.execute("SET application_name = 'agentcore copy'")  # it is slow, and not frozen
                 await connection.execute(f"BEGIN; LOCK {', '.join(tables)} IN EXCLUSIVE MODE")
                 yield connection
                 await connection.execute("COMMIT")
             finally:
                 connection.terminate()
-        except (*_CUT, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except (*_PASSING, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise self._explained(error) from None
 
     async def identity(self) -> str:
@@ -246,7 +257,7 @@ class PostgresDatabase:
                 value = await connections.use(act)
             except asyncpg.IntegrityConstraintViolationError as error:
                 raise Conflict(error.args[0]) from None
-            except _CUT as error:
+            except _PASSING as error:
                 give_up_at = give_up_at or time.monotonic() + patience_seconds
                 if not self._identity or time.monotonic() >= give_up_at:
                     raise self._explained(error) from None

@@ -8,7 +8,7 @@ was read. A worker that slept through its time-out fails either the second step 
 import asyncio
 import time
 from contextlib import AsyncExitStack
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
@@ -46,7 +46,8 @@ class Handing:
             return carrying.result()
         except asyncio.CancelledError:
             carrying.cancel()
-            raise
+            log.warning("Temporal lost touch with this worker, which gives up run %r.", run_id)
+            return FAILED
         except Exception as error:
             # Its text may quote the run, so it stays in this worker's log.
             log.warning("Run %r is left for another try: %s", run_id, error, exc_info=_if_unexpected(error))
@@ -88,7 +89,7 @@ class Handing:
             async with AsyncExitStack() as turn:
                 if summary.owner is not None and summary.crashes + 1 >= SUSPECT_CRASHES:
                     await turn.enter_async_context(self._suspects)
-                if not await _is_current(info):
+                if not (_is_fresh(info) and summary.owner is None) and not await _is_current(info):
                     return DECLINED
                 driver = await engine.claim(summary, handed=True)
                 if driver is None:
@@ -117,6 +118,11 @@ class Handing:
         """By a process that does not go through Temporal, such as a command that was given only the store."""
         database = self._engine.store.database
         return summary.owner != await database.owner() and summary.owner in await database.live_owners()
+
+
+def _is_fresh(info: activity.Info) -> bool:
+    """Too young to have timed out. That rests on two clocks, so it is trusted only for a run that nobody holds."""
+    return abs(datetime.now(UTC) - info.started_time) < HEARTBEAT_INTERVAL
 
 
 async def _is_current(info: activity.Info) -> bool:

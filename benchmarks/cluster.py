@@ -1,0 +1,130 @@
+"""Faults, throughput and CPU on PostgreSQL and Temporal. It starts its own servers, and reads CPU time from /proc.
+
+Usage: source .ci/services; python -m benchmarks.cluster [faults] [scaling] [cpu] [embedded]
+"""
+
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio import activity, workflow
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from tests.cluster.fleet import FAULTS, STEPS, chain, fleet, survive
+from tests.services import PostgresServer, TemporalServer
+
+RUNS = 1_000
+CPU_RUNS = 300
+
+
+@activity.defn
+async def step(state: str) -> str:
+    return "done"
+
+
+@workflow.defn(sandboxed=False)  # as ours is: the sandbox would cost it more
+class Plain:
+    @workflow.run
+    async def run(self, steps: int) -> None:
+        for number in range(steps):
+            await workflow.execute_activity(step, f"step{number}", start_to_close_timeout=timedelta(minutes=1))
+
+
+async def plain_worker(address):
+    await Worker(await Client.connect(address), task_queue="plain", workflows=[Plain], activities=[step]).run()
+
+
+def cpu_seconds(pid, with_children=False):
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11 : 15 if with_children else 13]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split() if with_children else []
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
+async def cpu_per_run(name, batch, count, **pids):
+    def spent():
+        return {part: cpu_seconds(pid, part == "postgres") for part, pid in {"client": os.getpid(), **pids}.items()}
+
+    await batch("warm", 20)
+    before = spent()
+    await batch("run", count)
+    parts = {part: (seconds - before[part]) * 1000 / count for part, seconds in spent().items()}
+    print(f"{name}: {sum(parts.values()):.1f} ms a run;", ", ".join(f"{part} {ms:.1f}" for part, ms in parts.items()))
+
+
+@asynccontextmanager
+async def cluster(on_disk=False, embedded=False):
+    with PostgresServer() as postgres, TemporalServer(on_disk) as temporal, tempfile.TemporaryDirectory() as folder:
+        async with fleet(postgres.url, None if embedded else temporal.address, Path(folder)) as running:
+            yield running, postgres, temporal
+
+
+async def faults():
+    for fault in FAULTS:
+        async with cluster(on_disk=True) as (running, postgres, temporal):
+            print(fault.__name__, await survive(running, fault, RUNS, postgres, temporal))
+
+
+async def scaling():
+    """Each run waits two seconds in its tools, and each worker takes ten at once: at most five runs a second."""
+    for workers in (1, 2, 3, 4):
+        async with cluster() as (running, _, _):
+            await asyncio.gather(*(running.hire(10) for _ in range(workers)))
+            began, count = time.monotonic(), 100 * workers
+            await running.submit(chain(STEPS), count, seconds=2 / len(STEPS))
+            await running.rested()
+            print(f"{workers} workers: {count / (time.monotonic() - began):.1f} runs a second")
+
+
+async def cpu():
+    async with cluster() as (running, postgres, temporal):
+        flow, worker = chain(STEPS), await running.hire(100)
+
+        async def ours(prefix, count):
+            await running.submit(flow, count, prefix)
+            await running.rested()
+
+        servers = {"temporal": temporal.process.pid, "postgres": postgres.process.pid}
+        await cpu_per_run("agentcore", ours, CPU_RUNS, worker=worker.pid, **servers)
+        memory = next(line for line in Path(f"/proc/{worker.pid}/status").read_text().splitlines() if "VmHWM" in line)
+        size = "SELECT sum(pg_total_relation_size(relid)) / (SELECT count(*) FROM runs) FROM pg_stat_user_tables"
+        print(f"worker's peak memory: {int(memory.split()[1]) // 1024} MB")
+        print(f"store: {(await running.client.store.fetch(size))[0][0] / 1000:.1f} kB a run")
+
+    with TemporalServer() as temporal:
+        client = await Client.connect(temporal.address)
+        worker = await asyncio.create_subprocess_exec(sys.executable, "-m", __spec__.name, "plain", temporal.address)
+
+        async def plain(prefix, count):
+            ids = [f"{prefix}-{number}" for number in range(count)]
+            await asyncio.gather(*(client.execute_workflow(Plain.run, len(STEPS), id=id, task_queue="plain") for id in ids))
+
+        try:
+            await cpu_per_run("plain Temporal", plain, CPU_RUNS, worker=worker.pid, temporal=temporal.process.pid)
+        finally:
+            worker.kill()
+            await worker.wait()
+
+
+async def embedded():
+    async with cluster(embedded=True) as (running, postgres, _):
+        flow = chain(STEPS)
+
+        async def alone(prefix, count):
+            await running.submit(flow, count, prefix)
+            await running.rested()
+
+        await cpu_per_run("PostgreSQL without Temporal", alone, RUNS, postgres=postgres.process.pid)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["plain"]:
+        asyncio.run(plain_worker(sys.argv[2]))
+    parts = {part.__name__: part for part in (faults, scaling, cpu, embedded)}
+    for name in sys.argv[1:] or parts:
+        asyncio.run(parts[name]())

@@ -1,0 +1,136 @@
+"""The gates that a version passes before it is released. Nothing skips a failed one."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from agentcore.control.backtest import Backtest
+from agentcore.control.dataset import plan_file
+from agentcore.control.difference import Difference, differences
+from agentcore.control.releases import check_notes
+from agentcore.errors import InputError, RefusedError
+from agentcore.proof.check import check
+from agentcore.runtime.setups import family
+from agentcore.scenarios.files import read_scenarios, scenarios_beside
+from agentcore.scenarios.suite import Report
+from agentcore.spec.diagnostics import WorkflowError
+from agentcore.spec.workflow import Workflow
+from agentcore.store import releases as stored
+from agentcore.store.releases import Change
+
+if TYPE_CHECKING:
+    from agentcore.control.api import Runtime
+
+BACKTESTED_RUNS = 10_000
+
+
+class Gate(Struct):
+    """It has passed if it has no `problems`."""
+
+    name: str
+    summary: str
+    problems: list[str] = []
+
+
+class Deployment(Struct):
+    """`differences` and `backtest` are against `replaces`, the stable version. `change` is None if nothing changed."""
+
+    workflow: str
+    version: str
+    replaces: str | None
+    gates: list[Gate] = []
+    differences: list[Difference] = []
+    backtest: Backtest | None = None
+    change: Change | None = None
+
+
+class GateError(RefusedError):
+    """A version failed a gate, and was not deployed."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        problems = "\n".join(f"{gate.name}: {problem}" for gate in deployment.gates for problem in gate.problems)
+        super().__init__(f"Version {deployment.version} of '{deployment.workflow}' was not deployed.\n{problems}")
+        self.deployment = deployment
+
+
+async def deploy(
+    runtime: Runtime,
+    workflow: Workflow,
+    percent: float | None,
+    bake_ms: int,
+    min_runs: int,
+    dry_run: bool,
+    by: str,
+    why: str,
+) -> Deployment:
+    was = await stored.latest(runtime.store, workflow.name)
+    _check_terms(workflow, was, percent, min_runs)
+    check_notes(by, why)
+    deployment = Deployment(workflow.name, str(workflow.version), was.stable if was else None)
+    gates = deployment.gates
+    if was is not None:
+        deployment.differences = differences(await runtime.released(workflow.name, was.stable), workflow)
+    try:
+        await stored.registration(runtime.store, workflow)
+    except RefusedError as error:
+        gates.append(Gate("version", "the number is taken", [str(error)]))
+    members = list({member.hash: member for member in family(workflow)}.values())
+    gates += await asyncio.to_thread(lambda: [_proofs(members), _scenarios(members)])
+    if plan_file(workflow).exists() and not any(gate.problems for gate in gates):  # it costs money, so it comes last
+        evaluation = await runtime.evaluate(workflow)
+        accuracy = ", ".join(f"{name} {score.accuracy:.1%}" for name, score in evaluation.results[0].fields.items())
+        gates.append(Gate("eval", f"{evaluation.rows:,} rows, {accuracy}", evaluation.failures))
+    if any(gate.problems for gate in gates):
+        raise GateError(deployment)
+    deployment.backtest = await runtime.backtest(workflow, version=deployment.replaces, limit=BACKTESTED_RUNS)
+    if not dry_run:
+        change = await runtime.deployed.release(workflow, was, percent, bake_ms, min_runs, by, why)
+        deployment.change = None if change is was else change
+    return deployment
+
+
+def _check_terms(workflow: Workflow, was: Change | None, percent: float | None, min_runs: int) -> None:
+    if percent is not None and not 0 < percent <= 100:
+        raise InputError("A canary takes more than 0 and at most 100 percent of new runs.")
+    if not 1 <= min_runs <= 10**9:
+        raise InputError("A canary must see at least 1 run, and at most a billion, before it is promoted.")
+    if was is None and percent is not None:
+        raise InputError(f"'{workflow.name}' has no stable version to compare a canary with. Deploy it whole first.")
+    if was is not None and was.canary not in (None, str(workflow.version)):
+        raise RefusedError(f"Version {was.canary} of '{workflow.name}' is on trial. Promote it or roll it back first.")
+
+
+def _proofs(members: list[Workflow]) -> Gate:
+    problems, proved = [], 0
+    for member in members:
+        report = check(member)
+        problems += [
+            f"{member.entry}:{finding.line}: {finding.code}: {finding.message}"
+            for finding in report.findings
+            if finding.severity == "error"
+        ]
+        problems += [
+            f"{member.entry}: the property '{claim.name}' is {claim.result}. `agentcore check` says why."
+            for claim in report.properties
+            if claim.result != "proved"
+        ]
+        proved += sum(claim.result == "proved" for claim in report.properties)
+    return Gate("check", f"{proved} of {sum(len(member.properties) for member in members)} properties proved", problems)
+
+
+def _scenarios(members: list[Workflow]) -> Gate:
+    report = Report()
+    try:
+        for member in members:
+            for path in scenarios_beside(member.folder / member.entry):
+                report.run(member, read_scenarios(path, member).scenarios)
+    except WorkflowError as error:
+        return Gate("scenarios", "they do not fit this version", [str(error)])
+    problems = [f"{failure.place}: '{failure.name}': {' '.join(failure.differences)}" for failure in report.failures]
+    count = len(report.results)
+    return Gate(
+        "scenarios", f"{count - len(problems)} of {count} passed" if count else "none beside the file", problems
+    )

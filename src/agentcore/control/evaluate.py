@@ -1,0 +1,65 @@
+"""Runs a labelled data set through real models. Every other source is scripted, and each run lives in memory."""
+
+import asyncio
+from collections.abc import Sequence
+
+from agentcore.control import scoring, stats
+from agentcore.control.dataset import Case, Plan, read_cases
+from agentcore.control.scoring import Evaluation, Result, Trial
+from agentcore.core import events as e
+from agentcore.errors import SetupError
+from agentcore.runtime.runtime import Runtime
+from agentcore.runtime.setups import Models
+from agentcore.spec.workflow import Workflow
+
+
+async def evaluate(
+    versions: Sequence[Workflow], models: Sequence[Models], base_url: str | None, plan: Plan
+) -> Evaluation:
+    """The thresholds apply to the first version. The others are there to be compared with."""
+    cases = [read_cases(workflow, plan) for workflow in versions]
+    results = [
+        await _measure(workflow, its_cases, model, base_url, plan)
+        for workflow, its_cases in zip(versions, cases, strict=True)
+        for model in models
+    ]
+    failures = [failure for result in results[: len(models)] for failure in scoring.failures(result, plan)]
+    return Evaluation(len(cases[0]), plan.repeat, results, failures)
+
+
+async def _measure(workflow: Workflow, cases: list[Case], model: Models, base_url: str | None, plan: Plan) -> Result:
+    trials: list[Trial] = []
+    remaining = (case for case in cases for _ in range(plan.repeat))
+    async with Runtime(None, model=model, base_url=base_url) as runtime:
+
+        async def work() -> None:
+            for case in remaining:
+                trials.append(await _try(runtime, workflow, case))
+
+        workers = [asyncio.create_task(work()) for _ in range(min(plan.concurrency, len(cases) * plan.repeat))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+        counted = await stats.collect(runtime.store, None, None, 0)
+    answered = [source.source for source in counted.sources if not source.source.startswith(("(", "script"))]
+    return scoring.result(workflow, ", ".join(answered) or "no model", trials, counted)
+
+
+async def _try(runtime: Runtime, workflow: Workflow, case: Case) -> Trial:
+    run = await runtime.run(workflow, case.input, script=case.script)
+    events = await runtime.store.events(run.id)
+    asked = False
+    for before, event in zip(events, events[1:], strict=False):
+        asked |= isinstance(event, e.Asked) and event.source == "agent"
+        # Neither says anything about the model's accuracy, and a score of zero would.
+        if isinstance(event, e.Failed) and isinstance(before, e.Unreachable):
+            raise SetupError(f"The evaluation stopped at line {case.line}. {event.reason}")
+        if isinstance(event, e.Failed) and event.cause == "setup" and not asked:
+            raise SetupError(
+                f"Line {case.line} never reached a model. {event.reason} An evaluation calls no tool: give their"
+                " results with --script FILE, or in columns named after their fields."
+            )
+    return scoring.judge(case, run, events)

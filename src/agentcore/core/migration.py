@@ -1,0 +1,224 @@
+"""Moving a run to another version of its workflow.
+
+The run begins a new visit to the state of the same name. It keeps what that visit had collected only where the new
+version asks the same thing of the same source. Whatever could repeat an effect, or let an old answer serve a new
+question, is refused, and a refusal changes nothing.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentcore.core import events as e
+from agentcore.core import moves, properties
+from agentcore.core.apply import apply
+from agentcore.core.decision import Decision
+from agentcore.core.reducer import advance
+from agentcore.core.run import Run
+from agentcore.core.validator import Rejection, check_rules
+from agentcore.errors import InputError, RefusedError
+from agentcore.spec.expressions import ExpressionError
+from agentcore.spec.fields import Invalid, clean_input
+from agentcore.spec.workflow import State, Step, Workflow
+
+
+def migrate(
+    old: Workflow, new: Workflow, run: Run, history: Sequence[e.Event], origin: e.Origin, now: int, by: str, why: str
+) -> list[e.Event]:
+    """Return the events of the move, already folded into `run`. `origin` gives the new binding and effects."""
+    _check_standing(new, run)
+    state = new.states[run.state]
+    input, context = _revalidated(old, new, run)
+    moved = Decision(new, Run(run.id, input=input, context=context), now)
+    kept = _kept_steps(old, run, moved)
+    _check_effects(old, new, run, history, kept)
+    event = e.Migrated(new.hash, origin.binding, state.name, input, context, at=now)
+    event.counts = _audited_tallies(old, new, run, history, input)
+    event.done, event.effects, event.chat_turns = tuple(kept.values()), origin.effects, new.chat_turns
+    event.timeout_at, event.deadline_at = moves.timeout_at(state, now), moves.deadline_at(new, now)
+    if run.blocked is None:  # a clock that is running, and that the new version leaves alone, runs on
+        if moves.timeout_at(old.states[run.state], now) == event.timeout_at:
+            event.timeout_at = run.timeout_at
+        if old.policy.deadline_ms == new.policy.deadline_ms:
+            event.deadline_at = run.deadline_at
+    d = Decision(new, run, now)
+    event.by, event.why = by, d.safe_text(why)
+    d.emit(event)
+    advance(d)
+    return d.events
+
+
+def _check_standing(new: Workflow, run: Run) -> None:
+    if run.ended:
+        raise RefusedError(f"It is {run.ended}.")
+    if run.origin.parent:
+        raise RefusedError(f"It is a child of '{run.origin.parent}', whose version fixes its own.")
+    if run.state not in new.states:
+        raise RefusedError(f"Version {new.version} has no state '{run.state}'.")
+    for question in run.questions.values():
+        if (call := question.call) is not None and call.effect != "read" and (call.flying or call.doubtful):
+            how = "in flight" if call.flying else "in doubt"
+            raise RefusedError(f"The effect of '{call.tool}' (key {call.key}) is {how}. Settle that first.")
+        if question.children is not None:
+            raise RefusedError("It has child runs that are under way, or not yet joined.")
+    if run.delayed is not None or run.interrupt is not None:
+        raise RefusedError(f"It is already on its way out of '{run.state}'. Move it once it has arrived.")
+
+
+def _revalidated(old: Workflow, new: Workflow, run: Run) -> tuple[Any, dict[str, Any]]:
+    try:
+        input = clean_input(new.input, run.input)
+    except InputError as error:
+        raise RefusedError(f"Version {new.version} does not take its input: {error}.") from None
+    context = _in_new_terms(old, new, run.context)
+    for name, value in context.items():
+        field = new.context[name]
+        try:
+            # A list starts empty whatever its `minItems`.
+            context[name] = [] if value == [] and field.type == "list" else field.clean(value)
+        except Invalid as invalid:
+            raise RefusedError(f"Version {new.version} does not take its value of {name}: {invalid}.") from None
+    return input, context
+
+
+def _in_new_terms(old: Workflow, new: Workflow, context: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the fields that are gone, and with the starting value of each that is new."""
+    fresh = {name: value for name, value in new.initial_context.items() if name not in old.context or value == []}
+    return fresh | {name: value for name, value in context.items() if name in new.context}
+
+
+def _kept_steps(old: Workflow, run: Run, moved: Decision) -> dict[int, int]:
+    """For each collected step that still stands, its index in the new state."""
+    before, state = old.states[run.state], moved.workflow.states[run.state]
+    kept: dict[int, int] = {}
+    for step in state.steps:
+        for earlier in before.steps:
+            if earlier.index in run.done and earlier.index not in kept and _is_same(earlier, step):
+                # A person saw what came before too, so their answer stands only if all of that does.
+                sees_all = step.source != "user" or before.parallel or len(kept) >= earlier.index
+                same_text = step.source != "user" or _same_question(before, state, run, moved)
+                if sees_all and same_text and _values_stand(step, run, moved):
+                    kept[earlier.index] = step.index
+                    break
+        else:
+            if not state.parallel:
+                break  # what follows may rest on it
+    return kept
+
+
+def _is_same(old: Step, new: Step) -> bool:
+    def essence(step: Step) -> tuple[Any, ...]:
+        asks = {
+            name: (need.required, need.select and need.select.text, step.source == "user" and need.field.description)
+            for name, need in step.requirements.items()
+        }
+        child = step.child and (step.child.workflow.hash, step.child.each and step.child.each.text)
+        args = {name: source.text for name, source in step.args.items()}
+        return step.source, step.source == "agent" or step.name, asks, args, child
+
+    return essence(old) == essence(new)
+
+
+def _same_question(before: State, state: State, run: Run, moved: Decision) -> bool:
+    try:
+        was = before.description.render(run.context, run.input, moved.now)
+        now = state.description.render(moved.run.context, moved.run.input, moved.now)
+    except ExpressionError:
+        return False
+    return was == now and before.description.text == state.description.text
+
+
+def _values_stand(step: Step, run: Run, moved: Decision) -> bool:
+    context = moved.run.context
+    try:
+        for name, requirement in step.requirements.items():
+            if context.get(name) != run.context.get(name):
+                return False
+            if name in context:
+                check_rules(moved, requirement.rules, context, "rule")
+    except Rejection:
+        return False
+    return True
+
+
+def _check_effects(old: Workflow, new: Workflow, run: Run, history: Sequence[e.Event], kept: dict[int, int]) -> None:
+    """No effect that has finished may come round again merely because of the move."""
+    before, state = old.states[run.state], new.states[run.state]
+    acted, acted_here = _finished_effects(run, history)
+    again = [step for step in state.steps if step.index not in kept.values()]
+    could_act = any(step.source in ("tool", "workflow") or (step.source == "agent" and state.tools) for step in again)
+    for name, step_index in sorted(acted_here):
+        if step_index not in kept and could_act:
+            raise RefusedError(
+                f"'{name}' has already had its effect in '{run.state}', and version {new.version} would collect that"
+                " step afresh, which could repeat it."
+            )
+    left = [step for step in before.steps if step.index not in run.done]
+    newly_ahead = _actors_ahead(new, state, again) - _actors_ahead(old, before, left)
+    for name in sorted(acted & newly_ahead):
+        raise RefusedError(f"'{name}' has already had its effect, and version {new.version} has it still ahead.")
+
+
+def _finished_effects(run: Run, history: Sequence[e.Event]) -> tuple[set[str], set[tuple[str, int]]]:
+    """The tools and child workflows that have acted: all of them, and those of the present visit with their step."""
+    unsent = {question.call.key for question in run.questions.values() if question.call}
+    ever, now = set[str](), set[tuple[str, int]]()
+    for event in history:
+        if isinstance(event, e.Moved):
+            now = set()
+        elif isinstance(event, e.Migrated):
+            now = {(name, step) for name, _ in now for step in event.done}  # the steps were numbered anew
+        elif isinstance(event, e.Called) and event.effect != "read" and event.key not in unsent:
+            ever.add(event.tool)
+            now.add((event.tool, event.step))
+        elif isinstance(event, e.Asked) and event.source == "workflow":
+            ever.add(event.name)
+            now.add((event.name, event.step))
+    return ever, now
+
+
+def _actors_ahead(workflow: Workflow, state: State, steps: Sequence[Step]) -> set[str]:
+    """The tools and child workflows that can still act, from these steps of this state onwards."""
+
+    def actors(state: State, steps: Sequence[Step]) -> set[str]:
+        offered = state.tools if any(step.source == "agent" for step in steps) else ()
+        return {step.name for step in steps if step.source in ("tool", "workflow")}.union(offered)
+
+    found, seen, frontier = actors(state, steps), set(), [state]
+    while frontier:
+        for edge in frontier.pop().edges:
+            if edge.to_state not in seen:
+                seen.add(edge.to_state)
+                frontier.append(target := workflow.states[edge.to_state])
+                found |= actors(target, target.steps)
+    return found
+
+
+def _audited_tallies(old: Workflow, new: Workflow, run: Run, history: Sequence[e.Event], input: Any) -> dict[str, int]:
+    """Walk the run's past under the new version's properties, and return its `atMost` tallies."""
+    past, counts = Run(run.id), dict[str, int]()
+    unsent = {question.call.key for question in run.questions.values() if question.call}
+    counted: dict[str, tuple[str, ...]] = {}
+
+    def then(path: list[str]) -> Decision:
+        context = _in_new_terms(old, new, past.context)
+        return Decision(new, Run(run.id, input=input, context=context, path=path, counts=counts), past.now)
+
+    for event in history:
+        question = past.questions.get(event.request) if isinstance(event, e.Called) else None
+        is_new_call = question is None or question.call is None
+        apply(past, event)
+        d = None
+        if isinstance(event, e.Started | e.Moved):
+            if past.state in new.states and new.states[past.state].entry_properties:
+                d = then(past.path[:-1])
+                properties.allows_entry(d, new.states[past.state], d.run.context, past.excused)
+        elif isinstance(event, e.Called) and is_new_call and event.key not in unsent and event.tool in new.tools:
+            for tally in counted.get(event.key, ()):  # the tool refused, and the key was used for other arguments
+                counts[tally] -= 1
+            d = then(past.path)
+            counted[event.key] = properties.tallies_for_call(d, new.tools[event.tool], event.args, event.request)
+            for tally in counted[event.key]:
+                counts[tally] = counts.get(tally, 0) + 1
+        if d is not None and (breach := d.run.blocked or d.run.failure) is not None:
+            raise RefusedError(f"Its history does not fit version {new.version}. {breach.reason}")
+    return counts

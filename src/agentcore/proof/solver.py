@@ -1,0 +1,158 @@
+"""The one place that talks to z3. It uses the C interface, which is several times faster than the Python classes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any
+
+import z3
+
+from agentcore.proof import terms as t
+from agentcore.proof.terms import Symbol, Term
+from agentcore.proof.values import law_of_constant
+
+_QUERY_LIMIT_MS = 2_000
+_FIRST_CODE = 10**12  # of text and doubles: far from the numbers that a model gives by default
+
+_OF_MANY = {t.AND: z3.Z3_mk_and, t.OR: z3.Z3_mk_or, t.ADD: z3.Z3_mk_add, t.MULTIPLY: z3.Z3_mk_mul}
+_OF_FEW = {
+    t.NOT: z3.Z3_mk_not,
+    t.IF: z3.Z3_mk_ite,
+    t.EQUAL: z3.Z3_mk_eq,
+    t.AT_MOST: z3.Z3_mk_le,
+    t.DIVIDE: z3.Z3_mk_div,
+    t.QUOTIENT: z3.Z3_mk_div,
+    t.REMAINDER: z3.Z3_mk_mod,
+    t.AS_REAL: z3.Z3_mk_int2real,
+}
+
+
+class Undecided(Exception):
+    """There is no answer either way. The text says why."""
+
+
+class Solver:
+    def __init__(self, time_limit_seconds: float) -> None:
+        self.queries = 0
+        self.time_limit_seconds = time_limit_seconds
+        self.stop_at = time.monotonic() + time_limit_seconds
+        self.constants: dict[int, str | float] = {}  # by code
+        self.context = z3.Context()
+        self._solver = z3.SimpleSolver(self.context)
+        self._solver.set(timeout=min(_QUERY_LIMIT_MS, max(1, int(time_limit_seconds * 1000))), ctrl_c=False)
+        self._sorts = {"Bool": z3.BoolSort(self.context), "Int": z3.IntSort(self.context)}
+        self._sorts["Real"] = z3.RealSort(self.context)
+        self._codes: dict[str | float, int] = {}
+        self._functions: dict[tuple[Symbol, int], Any] = {}
+        self._expressions: dict[Term, Any] = {}
+        self._laws: dict[Term, Term] = {}
+
+    def keep_time(self) -> None:
+        if time.monotonic() >= self.stop_at:
+            raise Undecided(f"the time limit of {self.time_limit_seconds:g} s ran out (raise it with --time-limit)")
+
+    def solve(self, formula: Term, with_wishes: bool = False) -> Model | None:
+        """Values that make the formula true, or None if there are none."""
+        if formula is t.FALSE:
+            return None
+        self.keep_time()
+        self.queries += 1
+        involved, laws = self._involved(formula)
+        wishes = [term.symbol.wish(term) for term in involved if term.symbol.wish] if with_wishes else []
+        solver, context = self._solver, self.context.ref()
+        solver.push()
+        try:
+            for fact in (formula, *laws):
+                z3.Z3_solver_assert(context, solver.solver, self.expression(fact))
+            parts = [part for wish in wishes for part in (wish.args if wish.symbol is t.AND else (wish,))]
+            return Model(self, solver.model(), involved) if self._satisfiable(parts) else None
+        finally:
+            solver.pop()
+
+    def _satisfiable(self, wishes: Iterable[Term]) -> bool:
+        """Wishes that stand in the way are given up, one at a time."""
+        left = {z3.Z3_get_ast_id(self.context.ref(), ast): ast for ast in map(self.expression, wishes)}
+        while True:
+            assumed = (z3.Ast * len(left))(*left.values())
+            result = z3.Z3_solver_check_assumptions(self.context.ref(), self._solver.solver, len(left), assumed)
+            if result == z3.Z3_L_TRUE:
+                return True
+            self.keep_time()
+            if result == z3.Z3_L_UNDEF:
+                raise Undecided("the solver gave up on the arithmetic")
+            core = {wish.get_id() for wish in self._solver.unsat_core()} if left else ()
+            if not core:
+                return False
+            del left[next(key for key in reversed(left) if key in core)]
+
+    def _involved(self, formula: Term) -> tuple[list[Term], list[Term]]:
+        involved, seen, laws = [formula], {formula}, []
+        for term in involved:
+            parts = term.args
+            if term.symbol.law or isinstance(term.value, str | float):
+                if (law := self._laws.get(term)) is None:
+                    law = self._laws[term] = (term.symbol.law or law_of_constant)(term)
+                laws.append(law)
+                parts += (law,)
+            for part in parts:
+                if part not in seen:
+                    seen.add(part)
+                    involved.append(part)
+        return involved, laws
+
+    def expression(self, term: Term) -> Any:
+        held = self._expressions.get(term)
+        if held is None:
+            held = self._expressions[term] = z3.AstRef(self._made(term), self.context)
+        return held.ast
+
+    def _made(self, term: Term) -> Any:
+        context, symbol, value = self.context.ref(), term.symbol, term.value
+        if isinstance(value, bool):
+            return z3.Z3_mk_true(context) if value else z3.Z3_mk_false(context)
+        if value is not None:
+            if isinstance(value, str | float):
+                value = self._codes.setdefault(value, _FIRST_CODE + len(self._codes))
+                self.constants[value] = term.value
+            return z3.Z3_mk_numeral(context, str(value), self._sorts[term.sort].ast)
+        args = list(map(self.expression, term.args))
+        if symbol in _OF_FEW:
+            return _OF_FEW[symbol](context, *args)
+        array = (z3.Ast * len(args))(*args)
+        if symbol in _OF_MANY:
+            return _OF_MANY[symbol](context, len(args), array)
+        key = symbol, len(args)
+        if key not in self._functions:
+            sorts = (z3.Sort * len(args))(*[self._sorts[arg.sort].ast for arg in term.args])
+            declared = z3.Z3_mk_fresh_func_decl(context, "f", len(args), sorts, self._sorts[term.sort].ast)
+            self._functions[key] = z3.FuncDeclRef(declared, self.context)
+        return z3.Z3_mk_app(context, self._functions[key].ast, len(args), array)
+
+
+class Model:
+    def __init__(self, solver: Solver, model: Any, involved: list[Term]) -> None:
+        self.constants = solver.constants
+        self.involved = involved  # the terms of the formula and of its laws
+        self._solver, self._model = solver, model
+        self._values: dict[Term, Any] = {t.TRUE: True, t.FALSE: False}
+
+    def __getitem__(self, term: Term) -> Any:
+        if term.symbol is t.NOT:
+            return not self[term.args[0]]
+        if term not in self._values:
+            self._values[term] = self._evaluated(term)
+        return self._values[term]
+
+    def _evaluated(self, term: Term) -> bool | int | Fraction:
+        context, result = self._solver.context.ref(), (z3.Ast * 1)()
+        z3.Z3_model_eval(context, self._model.model, self._solver.expression(term), True, result)
+        if term.sort == "Bool":
+            truth = z3.Z3_get_bool_value(context, result[0])
+            if truth != z3.Z3_L_UNDEF:
+                return bool(truth == z3.Z3_L_TRUE)
+        elif z3.Z3_get_ast_kind(context, result[0]) == z3.Z3_NUMERAL_AST:
+            text = z3.Z3_get_numeral_string(context, result[0])
+            return int(text) if term.sort == "Int" else Fraction(text)
+        raise Undecided("the solver gave up on the arithmetic")
