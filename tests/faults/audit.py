@@ -33,6 +33,7 @@ async def none_is_stranded(runtime):
         for child in children:
             assert not child._run.ended or child.inbox == "effect", f"{run.id} has missed the end of {child.id}"
             assert child._run.ended or not run.ended, f"{child.id} outlives its parent"
+        assert view.status != "running", f"{run.id} is listed as running, and nothing runs"
         assert run.ended or view.requests or children, f"{run.id} is stranded"
 
 

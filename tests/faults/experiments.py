@@ -45,8 +45,9 @@ async def _tell_the_truth(shop):
     async with agentcore.Runtime(shop.db) as runtime:
         runtime.engine.stopping = True  # so that it only records: the tools write to the shop's own folder
         for item in await runtime.inbox():
-            happened = shop.events(item.id, "called")[-1]["key"] in made
-            await runtime.retry(item.id, happened=happened, result=0 if happened else None, wait=False)
+            (request,) = (await runtime.get(item.id)).requests
+            verdict = {"happened": True, "result": 0} if request.key in made else {"happened": False}
+            await runtime.retry(item.id, about=request.about, wait=False, **verdict)
     shop.command("work", "--once")
 
 
@@ -83,7 +84,12 @@ def waiting_runs(shop, count):
     status = dict(line.split(":") for line in Path(f"/proc/{worker.pid}/status").read_text().splitlines())
     peak_mb = int(status["VmHWM"].split()[0]) / 1024
     assert peak_mb < 100
-    return {"waiting": count, "worker MB": round(peak_mb), "worker load": f"{load:.1%}", "inbox s": round(inbox_seconds, 2)}
+    return {
+        "waiting": count,
+        "worker MB": round(peak_mb),
+        "worker load": f"{load:.1%}",
+        "inbox s": round(inbox_seconds, 2),
+    }
 
 
 def _processor_seconds(process):

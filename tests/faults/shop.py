@@ -30,7 +30,14 @@ def order(reserve="once", pay="once", approval=False):
         states["expired"] = {"terminal": True}
     tools = {name: {"python": "shop_tools.py:step", "effect": effect} for name, effect in effects.items()}
     context = {name: {"type": "int"} for name in names[:-1]}
-    return {"name": "order", "version": 1, "initialState": "reserve", "context": context, "tools": tools, "states": states}
+    return {
+        "name": "order",
+        "version": 1,
+        "initialState": "reserve",
+        "context": context,
+        "tools": tools,
+        "states": states,
+    }
 
 
 FAN_OUT = {
@@ -43,7 +50,12 @@ FAN_OUT = {
             "requires": [
                 {
                     "name": "paid",
-                    "from": {"workflow": "order.yaml", "each": "input.orders", "input": "item", "result": "context.pay"},
+                    "from": {
+                        "workflow": "order.yaml",
+                        "each": "input.orders",
+                        "input": "item",
+                        "result": "context.pay",
+                    },
                 }
             ],
             "transitions": [{"toState": "done"}],

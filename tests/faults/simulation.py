@@ -66,7 +66,6 @@ class World:
         self._fault_rate = 0 if crash_at else chance.choice((0, 0.03, 0.1, 0.2))
         self._born = self._messages = 0
         self._calls = Counter()  # under way, by run
-        self._judging = set()
         self._outside = Loop(self.clock)
         self._seen = []  # old requests, for late answers
 
@@ -76,6 +75,8 @@ class World:
         fate = self.chance.choice(("fine",) * 8 + ("refuses", "raises", "hangs", "garbles")) if self.storm else "fine"
         effect = Effect(call.run_id, call._request.run.visit, name, call.key)
         happens = fate in ("fine", "garbles") or (fate != "refuses" and self.chance.random() < 0.5)
+        if fate != "fine":
+            self.faults[f"tool {fate}"] += 1
         self._calls[call.run_id] += 1
         try:
             await asyncio.sleep(self.chance.choice((0, 0, 0.01, 0.2)))
@@ -84,8 +85,6 @@ class World:
             await asyncio.sleep(60 if fate == "hangs" else self.chance.choice((0, 0.01, 0.3)))
         finally:
             self._calls[call.run_id] -= 1
-        if fate != "fine":
-            self.faults[f"tool {fate}"] += 1
         if name == "find":
             return 1 if self.happened(call.key) else None
         if fate in ("refuses", "raises"):
@@ -234,24 +233,15 @@ class World:
             await self._tell(process, run_id, Signal(request.source, self._value()))
         elif request.kind == "blocked":  # some blocks come back for ever, such as for a cancelled child
             await self._tell(process, run_id, self.chance.choice((Retry, Retry, Retry, Cancel))())
-        elif run_id not in self._judging:
-            self._judging.add(run_id)
-            try:
-                await self._judge(process, run_id)
-            finally:
-                self._outside.call_later(0.1, self._judging.discard, run_id)
+        elif not self._calls[run_id] and not any(other.usurped for other in self.processes):
+            # The truth, from an operator who waits until it can no longer change. It may be sent again much later.
+            verdict = run_id, self.happened(request.key), self.chance.choice((request.about, request.about, ""))
+            if self.chance.random() < 0.5:
+                self._later(self._judge, *verdict, within_seconds=self.chance.choice((0.005, 2)))
+            await self._judge(process, *verdict)
 
-    async def _judge(self, process, run_id):
-        """The truth about an effect, from an operator who waits until it can no longer change."""
-        if await process.runtime.store.mail(run_id):
-            return
-        run = await process.runtime.get(run_id)
-        if self._calls[run_id] or any(other.usurped for other in self.processes):
-            return
-        for request in run.requests:
-            if request.kind == "effect":
-                happened = self.happened(run._run.questions[request.id].call.key)
-                await self._tell(process, run_id, Retry("", "", happened, 1 if happened else None, about=request.id))
+    async def _judge(self, process, run_id, happened, about):
+        await self._tell(process, run_id, Retry("", "", happened, 1 if happened else None, about=about))
 
     async def _tell(self, process, run_id, message):
         self._messages += 1

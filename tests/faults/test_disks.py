@@ -84,7 +84,9 @@ def test_a_corrupt_file_is_named_and_left_as_it_is(shop, damage, fix):
 
 
 @pytest.mark.parametrize(
-    "damage", ["UPDATE events SET body = replace(body, 'called', 'c?lled')", "DELETE FROM events"], ids=["garbled", "lost"]
+    "damage",
+    ["UPDATE events SET body = replace(body, 'called', 'c?lled')", "DELETE FROM events"],
+    ids=["garbled", "lost"],
 )
 def test_a_damaged_journal_fails_loudly_and_holds_up_no_other_run(shop, damage):
     shop.queue({"a": {}, "b": {}})

@@ -266,6 +266,8 @@ def _retried(run: Run, event: e.Retried) -> None:
         run.idle_moves = run.crashes = 0
         run.tokens_forgiven, run.cost_forgiven_usd = run.tokens, run.cost_usd
         run.timeout_at, run.deadline_at = event.timeout_at, event.deadline_at
+    if event.key:
+        run.judged[event.key] = run.judged.get(event.key, 0) + 1
     if event.binding:
         run.origin = msgspec.structs.replace(run.origin, binding=event.binding)
     for question in run.questions.values():

@@ -244,7 +244,7 @@ class Retried(_Event):
     by: str = ""
     why: str = ""
     happened: bool | None = None
-    key: str = ""  # of the effect that `happened` is about
+    key: str = ""  # of the effect that was in doubt
     result: Any = None
     values: Any = None
     binding: str = ""

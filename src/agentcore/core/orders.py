@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from agentcore.core import calls, moves
 from agentcore.core.budgets import MAX_KEPT_SIGNALS
 from agentcore.core.decision import Decision, request_id
@@ -28,7 +30,7 @@ def hear_answer(d: Decision, answer: Answer) -> None:
     if answer.request not in questions:
         step = failed_step(run, d.state) if run.blocked else None
         if step is not None and answer.request == request_id(run, step.index):
-            return hear_retry(d, Retry(answer.by, answer.why, values=answer.values))
+            return hear_retry(d, Retry(answer.by, answer.why, values=answer.values, about=doubt(run)))
         now = f"It is asking '{', '.join(questions)}'." if questions else f"It is {run.ended or 'in ' + run.state}."
         raise RefusedError(
             f"Run '{run.id}' has no open request '{answer.request}': that was answered, withdrawn or never asked. {now}"
@@ -95,9 +97,40 @@ def use_event(d: Decision, step: Step, request: str) -> None:
         d.emit(Contributed(request, step.index, changes.values, changes.appended, changes.cleared, via="event"))
 
 
+def doubt(run: Run) -> str:
+    """What a verdict must name: the key of the effect in doubt, numbered if that key has been in doubt before.
+
+    The truth about one effect, or one attempt, is a lie about the next, and "it did not happen" would repeat that one.
+    """
+    question = moves.unresolved(run)
+    if question is None or question.call is None:
+        return ""
+    key = question.call.key
+    return f"{key}.{run.judged[key] + 1}" if key in run.judged else key
+
+
+def aimed(run: Run, retry: Retry) -> Retry:
+    """A verdict that names no doubt, tied to the only one that its sender can have seen."""
+    about = doubt(run)
+    if not about and retry.happened is not None:
+        raise _no_doubt(run)
+    if about and run.judged:
+        raise RefusedError(
+            f"Run '{run.id}' has had an effect in doubt before, so a verdict must say which it is about."
+            f" If you have looked into the one that the inbox shows now, say that it is about '{about}'."
+        )
+    return msgspec.structs.replace(retry, about=about)
+
+
 def hear_retry(d: Decision, retry: Retry) -> None:
     run, state = d.run, d.state
     question = moves.unresolved(run)
+    if retry.about and retry.about != doubt(run):
+        now = "Another is in doubt now: look at the inbox again." if question else "None is in doubt now."
+        raise RefusedError(
+            f"Run '{run.id}' is not asking about the effect '{d.safe_text(retry.about)}': that was settled, made"
+            f" again or never in doubt. {now}"
+        )
     if run.blocked is None and not (run.ended and question):
         raise RefusedError(f"Run '{run.id}' is not blocked, so there is nothing to retry.")
     if run.blocked is not None and run.blocked.at_start:
@@ -109,7 +142,7 @@ def hear_retry(d: Decision, retry: Retry) -> None:
     if question is not None:
         sequel = _verdict(d, question, retry, event)
     elif retry.happened is not None:
-        raise RefusedError(f"Run '{run.id}' has no unresolved effect. Retry it without a verdict.")
+        raise _no_doubt(run)
     elif retry.values is not None:
         sequel = _supplied(d, _step_to_supply(d), retry.values, retry.by)
         event.values = {**sequel.values, **sequel.appended}
@@ -122,7 +155,8 @@ def _verdict(d: Decision, question: Question, retry: Retry, event: Retried) -> C
     """The operator's word on an effect in doubt: it happened, with this result, or it did not."""
     call = question.call
     assert call is not None
-    happened, result = retry.happened, retry.result if retry.values is None else retry.values
+    event.key = call.key
+    happened, result = retry.happened, retry.values if retry.about and retry.values is not None else retry.result
     if happened is None and result is not None:
         happened = True
     if happened is None:
@@ -132,7 +166,7 @@ def _verdict(d: Decision, question: Question, retry: Retry, event: Retried) -> C
                 " simply called again. Say that it happened, with its result, or that it did not."
             )
         return None
-    event.happened, event.key = happened, call.key
+    event.happened = happened
     if not happened:
         return None
     try:
@@ -180,6 +214,10 @@ def hear_acknowledgement(d: Decision, acknowledge: Acknowledge) -> None:
     if not d.run.escalated:
         raise RefusedError(f"Run '{d.run.id}' has no escalation to acknowledge.")
     d.emit(Acknowledged(_name(acknowledge.by), d.safe_text(acknowledge.why), at=d.now))
+
+
+def _no_doubt(run: Run) -> RefusedError:
+    return RefusedError(f"Run '{run.id}' has no unresolved effect, so it takes no verdict.")
 
 
 def _unfit(d: Decision, subject: str, rejection: Rejection) -> InputError:

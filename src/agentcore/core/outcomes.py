@@ -133,6 +133,11 @@ class Retry(_Outcome):
     result: Any = None
     values: Any = None
     binding: str = ""  # other models or tools to go on with
+    about: str = ""  # the doubt that it settles. Only a script or a replay, which cannot be late, leaves this out
+
+    @property
+    def is_plain(self) -> bool:
+        return self.happened is None and self.result is None and self.values is None
 
 
 class Cancel(_Outcome):

@@ -91,8 +91,13 @@ def status(run: Run) -> Status:
         return Status.FINISHED if run.ended == "finished" else Status.CANCELLED
     if run.blocked is not None:
         return Status.BLOCKED
+    leaving = run.interrupt is not None or run.failure is not None
     for question in run.questions.values():
-        if question.call is not None or (question.source == "agent" and not question.external):
+        call = question.call
+        if leaving:  # its agents and reads are withdrawn, and a child may keep it here for days
+            if call is not None and call.effect != "read" and (call.flying or (call.doubtful and question.until)):
+                return Status.RUNNING
+        elif call is not None or (question.source == "agent" and not question.external):
             return Status.RUNNING
     return Status.WAITING
 

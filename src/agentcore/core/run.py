@@ -126,6 +126,7 @@ class Run(Struct, gc=False):
     # What properties and later states need to know of the past.
     counts: dict[str, int] = {}
     excused: bool = False  # a tool or a person failed to answer, so `endsIn` claims nothing
+    judged: dict[str, int] = {}  # retries while an effect was in doubt, by its key
     signals: dict[str, list[Any]] = {}
     signal_keys: dict[str, None] = {}
     chat: list[Utterance] = []

@@ -12,6 +12,7 @@ import msgspec
 
 from agentcore.core import children, reducer
 from agentcore.core.events import Event, Ignored, Origin
+from agentcore.core.orders import doubt
 from agentcore.core.outcomes import Cancel, ChildEnded, Claim, Outcome, Retry
 from agentcore.core.pending import pending, status, wake_at
 from agentcore.core.recorded import outcome_of
@@ -168,11 +169,14 @@ class Engine:
             if earlier.message is not None:
                 with suppress(RefusedError, InputError):
                     reducer.decide(workflow, run, earlier.message, earlier.at)
-        now = now_ms()
+        now, about = now_ms(), doubt(run)
         events = reducer.decide(workflow, run, message, now)
         if not events:
             return
-        mail = Mail(new_nonce(), now, outcome_of(events[0]))
+        cleaned = outcome_of(events[0])
+        if isinstance(cleaned, Retry) and cleaned.happened is not None:
+            cleaned.about = about
+        mail = Mail(new_nonce(), now, cleaned)
         await self.store.post(run.id, mail)
         if self.scheduler is not None:
             await self.scheduler.wake(run.id)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from agentcore.core import outcomes
+from agentcore.core.orders import aimed
 from agentcore.errors import AgentcoreError, InputError, NotFoundError, RefusedError, SetupError
 from agentcore.runtime.driver import Driver
 from agentcore.runtime.engine import Engine, Listener, WorkReport
@@ -202,13 +203,17 @@ class Runtime:
         summary = await self.store.existing(run_id)
         return Run(await self.setups.workflow(summary.binding), (await self.store.load(summary)).run)
 
-    async def events(self, run_id: str) -> list[dict[str, Any]]:
-        """A run's journal, as plain JSON. Every event has `seq`, `at` and `type`."""
-        await self.store.existing(run_id)
+    async def events(self, run_id: str, first: int = 0) -> list[dict[str, Any]]:
+        """A run's journal, as plain JSON. Every event has `seq`, `at` and `type`. `first` skips those before it."""
+        end = (await self.store.existing(run_id)).seq
+        journal = await self.store.events(run_id, first, end)
+        if len(journal) < end - first or (journal and not journal[0].at):  # its commit, or its time, begins earlier
+            journal = await self.store.events(run_id, 0, end)
         found, at = [], 0
-        for seq, event in enumerate(await self.store.events(run_id)):
+        for seq, event in enumerate(journal, end - len(journal)):
             at = event.at or at
-            found.append({"seq": seq, **msgspec.json.decode(msgspec.json.encode(event)), "at": format_time(at)})
+            if seq >= first:
+                found.append({"seq": seq, **msgspec.json.decode(msgspec.json.encode(event)), "at": format_time(at)})
         return found
 
     async def runs(
@@ -279,6 +284,7 @@ class Runtime:
         *,
         happened: bool | None = None,
         result: Any = None,
+        about: str | None = None,
         values: Any = None,
         by: str | None = None,
         why: str = "",
@@ -286,13 +292,15 @@ class Runtime:
     ) -> Run:
         """Unblock a run, from the failed requirement or with its `values`, on this runtime's models if it has any.
 
-        For an unresolved effect, say `happened=True` with its `result`, or `happened=False`.
+        For an unresolved effect, say `happened=True` with its `result`, or `happened=False`. `about` is that of the
+        request that you saw, so that a late or repeated verdict is refused. Only a run's first verdict can do without.
         """
         old = await self.setups.stored((await self.store.existing(run_id)).binding)
         new = self.setups.changed(old)
         if new.id != old.id:
             await self.store.execute(new.unsaved)
-        order = outcomes.Retry(who(by), why, happened, result, values, "" if new.id == old.id else new.id)
+        binding = "" if new.id == old.id else new.id
+        order = outcomes.Retry(who(by), why, happened, result, values, binding, about or "")
         return await self.tell(run_id, order, wait=wait)
 
     async def cancel(self, run_id: str, *, by: str | None = None, why: str = "", wait: bool = True) -> Run:
@@ -333,6 +341,8 @@ class Runtime:
 
     async def tell(self, run_id: str, message: outcomes.Outcome, *, wait: bool = True) -> Run:
         """Deliver any message to a run. The methods above are this, with the message spelled out."""
+        if isinstance(message, outcomes.Retry) and not message.is_plain and not message.about:
+            message = aimed((await self.store.load(await self.store.existing(run_id))).run, message)
         driver = await self.engine.deliver(run_id, message)
         if not wait:
             return await self.get(run_id)

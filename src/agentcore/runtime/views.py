@@ -1,13 +1,13 @@
 """A run as callers see it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agentcore.core import run as core
 from agentcore.core.decision import request_id
 from agentcore.core.moves import unresolved
-from agentcore.core.orders import failed_step, open_to_people
+from agentcore.core.orders import doubt, failed_step, open_to_people
 from agentcore.core.pending import attention, open_to_outside_agents, status, wake_at
 from agentcore.core.run import Status
 from agentcore.spec.fields import Field
@@ -24,6 +24,8 @@ class Request:
     text: str  # the question, or why the run is blocked
     fields: Mapping[str, Field]  # what an answer holds
     schema: Mapping[str, Any]  # the same, as JSON Schema
+    key: str = ""  # of an effect in doubt: what its tool was given, and so what to look for
+    about: str = ""  # and what a verdict on it names
 
 
 class Run:
@@ -114,7 +116,8 @@ class Run:
         found += [_request(q.id, "agent", steps[q.step], "") for q in open_to_outside_agents(run)]
         if (run.blocked or run.ended) and (question := unresolved(run)) and question.call:
             step = steps[question.step] if question.source == "tool" and not run.ended else None
-            found.append(_request(question.id, "effect", step, self.reason, question.call.tool))
+            request = _request(question.id, "effect", step, self.reason, question.call.tool)
+            found.append(replace(request, key=question.call.key, about=doubt(run)))
         elif run.blocked is not None:
             step = failed_step(run, self.workflow.states[run.state])
             found.append(_request(request_id(run, step.index) if step else "", "blocked", step, self.reason))
@@ -135,6 +138,7 @@ class Run:
             "reason": self.reason,
             "requests": [
                 {"id": r.id, "kind": r.kind, "source": r.source, "text": r.text, "schema": r.schema}
+                | ({"key": r.key, "about": r.about} if r.about else {})
                 for r in self.requests
             ],
         }
