@@ -53,7 +53,9 @@ async def list_tokens(db: str, as_json: bool) -> None:
         if as_json:
             emit({"name": found.name, "scopes": found.scopes, "created_at": created, "revoked_at": revoked})
         else:
-            say(f"{found.name:{width}}  {created[:10]}  {'revoked' if revoked else 'active '}  {' '.join(found.scopes)}")
+            say(
+                f"{found.name:{width}}  {created[:10]}  {'revoked' if revoked else 'active '}  {' '.join(found.scopes)}"
+            )
     if not tokens:
         warn("There are no tokens yet. `agentcore token create NAME --scope read` makes one.")
 

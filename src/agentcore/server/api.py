@@ -35,8 +35,6 @@ router = APIRouter(prefix="/api")
 
 Whole = Annotated[int, Field(ge=0, le=2**53)]
 Agent = Annotated[Holder, holding("agent")]
-Client = Annotated[Holder, holding("read", "operator", "start", "caller", "user", "agent")]
-
 
 
 class Listing(BaseModel):

@@ -50,7 +50,7 @@ def create_app(desk: Desk, hosts: Collection[str]) -> ASGIApp:
         return Response(await metrics.text(), media_type="text/plain; version=0.0.4")
 
     @app.get("/openapi.json", include_in_schema=False)
-    async def read_openapi(holder: api.Client) -> Response:
+    async def read_openapi() -> Response:
         return openapi.reply(openapi.document(app))
 
     for kind in (AgentcoreError, HTTPException, RequestValidationError):
@@ -71,9 +71,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         log.error("%s", error)
         holder = getattr(request.state, "holder", None)
         status, message = 503, str(error) if holder and holder.reads else UNAVAILABLE
-    if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-        response = error_page(request, status, message)
-    else:
-        response = openapi.reply(Problem(message), status)
+    browsing = "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/")
+    response = error_page(request, status, message) if browsing else openapi.reply(Problem(message), status)
     response.headers.update(headers or {})
     return response

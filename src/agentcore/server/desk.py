@@ -35,7 +35,9 @@ class Desk:
         if name in self.files:
             return self.files[name]
         if await releases.latest(self.runtime.store, name) is None:
-            raise NotFoundError(f"No workflow {name!r:.120} is served. Deploy it, or give its file to `agentcore serve`.")
+            raise NotFoundError(
+                f"No workflow {name!r:.120} is served. Deploy it, or give its file to `agentcore serve`."
+            )
         return Deployed(name)
 
     async def stable(self, name: str) -> Workflow:
@@ -63,7 +65,7 @@ class Desk:
     async def _joins(self, holder: Holder, run_id: str | None) -> bool:
         summary = await self.runtime.store.summary(run_id) if run_id else None
         if summary is not None and not holder.reads and summary.caller != holder.name:
-            raise _unseen(summary.id)
+            raise RefusedError(f"The id {summary.id!r} is taken by a run that another token started. Choose another.")
         return summary is not None
 
     async def run(self, holder: Holder, run_id: str) -> Run:
@@ -96,7 +98,7 @@ class Desk:
         if holder.reads:
             return await self.runtime.inbox(limit=limit, after=after, **filters)
         only_outlines(filters)
-        found = {}
+        found: dict[int, RunSummary] = {}
         for mine in [{"role": role} for role in holder.roles] + [{"role": CALLER, "caller": holder.name}]:
             page = await self.runtime.inbox(limit=limit, after=after, **(filters | mine))
             found |= {summary.number: summary for summary in page}
@@ -115,11 +117,13 @@ def view(holder: Holder, run: Run) -> shapes.RunView:
         for asked in run.requests
         if holder.reads or holder.may_answer(run, asked)
     ]
-    outline = run.id, run.workflow.name, run.status, questions
+    shown = shapes.RunView(run.id, run.workflow.name, run.status, questions)
+    if holder.reads or run.status == "finished":
+        shown.state = run.state
     if holder.reads:
-        whole = run.state, run.version, run.path, run.input, run.context, run.text, run.reason, run.caller
-        return shapes.RunView(*outline, *whole)
-    return shapes.RunView(*outline, run.state) if run.status == "finished" else shapes.RunView(*outline)
+        shown.version, shown.path, shown.input, shown.context = run.version, run.path, run.input, run.context
+        shown.text, shown.reason, shown.caller = run.text, run.reason, run.caller
+    return shown
 
 
 def _unseen(run_id: str) -> NotFoundError:

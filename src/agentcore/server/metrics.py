@@ -86,8 +86,10 @@ class Metrics:
         return self._families
 
     async def _add(self, totals: _Totals, first: int, end: int) -> None:
-        for workflow, version, metric, state, detail, count, tokens, cost in await self._store.scan(_SUMS, (first, end)):
-            amounts = dict.fromkeys(_FED_BY.get(metric, ()), count) | {"model_tokens": tokens, "model_cost_dollars": cost}
+        rows = await self._store.scan(_SUMS, (first, end))
+        for workflow, version, metric, state, detail, count, tokens, cost in rows:
+            amounts = {"model_tokens": tokens, "model_cost_dollars": cost}
+            amounts |= dict.fromkeys(_FED_BY.get(metric, ()), count)
             for family, amount in amounts.items():
                 labels = (state if label == "state" else detail for label in _FAMILIES[family][1])
                 key = (family, workflow, version, *labels)

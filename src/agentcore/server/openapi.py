@@ -32,6 +32,7 @@ def document(app: FastAPI) -> dict[str, Any]:
 
 
 def _json(*shapes: Any) -> dict[str, Any]:
-    schemas, named = msgspec.json.schema_components(list(filter(None, shapes)), "#/components/schemas/{name}")
+    given = list(filter(None, shapes))
+    schemas, named = msgspec.json.schema_components(given, ref_template="#/components/schemas/{name}")
     _schemas.update(named)
     return {"content": {"application/json": {"schema": {"anyOf": list(schemas)} if schemas[1:] else schemas[0]}}}

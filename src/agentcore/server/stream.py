@@ -14,7 +14,7 @@ from agentcore.errors import NotFoundError, StoreError
 from agentcore.server.access import Holder
 from agentcore.server.desk import Desk, view
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.05, 1.0  # just after a change, and for a run that has long been quiet
 _KEEP_ALIVE_SECONDS = 15
 
 
@@ -30,14 +30,14 @@ class RunStream(StreamingResponse):
 
     async def _messages(self) -> AsyncIterator[bytes]:
         desk, holder, run_id = self._desk, self._holder, self._run_id
-        known, shown, quiet_since = 0, None, time.monotonic()
+        known, shown, pause, pinged_at = 0, None, _POLL_SECONDS[0], time.monotonic()
         # With the run out of sight or the store down, the stream closes, and a client that returns is told why.
         with suppress(NotFoundError, StoreError):
             while not desk.closing and await desk.access.still_holds(holder):
                 if (seq := (await desk.runtime.store.existing(run_id)).seq) != known:
                     now = view(holder, await desk.run(holder, run_id))
                     # Read after the run, so that the journal is whole whenever the run has ended.
-                    for event in await desk.runtime.events(run_id, known) if holder.reads else ():
+                    for event in await desk.runtime.events(run_id, min(self._first, seq)) if holder.reads else ():
                         if event["seq"] >= self._first:
                             self._first = event["seq"] + 1
                             yield b"id: %d\n" % event["seq"] + _message(b"journal", event)
@@ -46,11 +46,12 @@ class RunStream(StreamingResponse):
                     if now.status in ("finished", "cancelled"):
                         yield _message(b"end", {"status": now.status})
                         return
-                    known, shown = seq, now
-                if time.monotonic() - quiet_since > _KEEP_ALIVE_SECONDS:
-                    quiet_since = time.monotonic()
+                    known, shown, pause = seq, now, _POLL_SECONDS[0]
+                if time.monotonic() - pinged_at > _KEEP_ALIVE_SECONDS:
+                    pinged_at = time.monotonic()
                     yield b": still here\n\n"
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(pause)
+                pause = min(pause * 1.25, _POLL_SECONDS[1])
 
 
 def _message(kind: bytes, value: Any) -> bytes:

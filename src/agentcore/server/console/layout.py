@@ -124,7 +124,8 @@ def _order(layers: list[list[Box]]) -> None:
     for sweep in range(_SWEEPS):
         down = sweep % 2 == 0
         for depth in range(len(layers))[:: 1 if down else -1]:
-            pull = {box: fmean(position[n] for n in (box.above if down else box.below) or [box]) for box in layers[depth]}
+            near = {box: (box.above if down else box.below) or [box] for box in layers[depth]}
+            pull = {box: fmean(position[other] for other in others) for box, others in near.items()}
             layers[depth] = sorted(pull, key=pull.__getitem__)
             position |= {box: index / len(pull) for index, box in enumerate(layers[depth], 1)}
         crossings = 0

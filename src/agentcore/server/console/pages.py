@@ -85,7 +85,7 @@ async def dashboard(
     stats = await desk.runtime.stats(workflow or None, last=last)
     points, now = await desk.runtime.trend(workflow or None, last=last), now_ms()
     since = now - parse_duration_ms(last)
-    step = step_ms(parse_duration_ms(last))
+    step = step_ms(since)
     span = charts.Span(since - since % step, now - now % step + step, step)
     drawn = {chart.__name__: chart(span, points) for chart in (charts.rejection_rate, charts.outcomes, charts.cost)}
     values = {"stats": stats, "charts": drawn, "last": last, "workflow": workflow, "names": await desk.names()}
