@@ -1,10 +1,11 @@
+import click
 import pytest
 
 from agentcore import FakeLLMClient
 from agentcore.cli.standing import command
 from agentcore.demo import REFUND_FILE
 from agentcore.scenarios.suite import run_files
-from tests.cli.workflows import in_store, ledger, start, stored
+from tests.cli.workflows import DB, in_store, ledger, start, stored
 from tests.commands import json_lines
 
 
@@ -48,12 +49,22 @@ def test_an_unresolved_effect_needs_a_verdict(cli, here):
     for name in ("ann", "bob"):
         start(here, name, cents=5)
     (here / "cut").unlink()
-    assert "agentcore retry ann --did-not-happen" in cli("inbox", "--kind", "effect").stdout
     assert "may already have had its effect" in cli("retry", "ann", exits=2).stderr
     cli("retry", "ann", "--happened", "--result", '"seen at the bank"')
     cli("retry", "bob", "--did-not-happen")
     assert ledger(here) == ["ann 5", "bob 5", "bob 5"]
     assert stored(here, "ann").context == {"receipt": "seen at the bank"}
+
+
+def test_the_verdict_that_the_inbox_prints_works_once(cli, here):
+    (here / "cut").touch()
+    key = start(here, "ann", cents=5).requests[0].key
+    item = cli("inbox", "--kind", "effect").stdout
+    verdict = item.partition("If it did not: agentcore ")[2].split()
+    assert verdict == ["retry", "ann", "--about", key, "--did-not-happen"] and f"other end: {key}" in item
+    cli(*verdict, exits=3)  # the second attempt is cut off too
+    cli(*verdict, exits=2)
+    assert ledger(here) == ["ann 5", "ann 5"]
 
 
 def test_cancel_takes_one_run_or_filters_and_never_neither(cli, here):
@@ -99,3 +110,17 @@ def test_a_printed_command_never_holds_the_stores_password(url, monkeypatch):
     assert command("work", url) == "agentcore work --db '<URL>'"
     monkeypatch.setenv("AGENTCORE_DB", url)
     assert command("work", url) == 'agentcore work --db "$AGENTCORE_DB"'
+
+
+def test_a_printed_command_stays_on_the_cluster_and_names_only_an_unusual_store(monkeypatch):
+    monkeypatch.delenv("AGENTCORE_DB", raising=False)
+    with click.Context(click.Command("run")) as context:
+        context.params["temporal"] = "127.0.0.1:7233"
+        assert command("retry", "my.db", "r") == "agentcore retry r --temporal 127.0.0.1:7233 --db my.db"
+        assert command("inbox", DB) == "agentcore inbox"
+    monkeypatch.setenv("AGENTCORE_DB", "other.db")
+    assert command("inbox", DB) == f"agentcore inbox --db {DB}"
+
+
+def test_a_mistyped_store_address_is_not_repeated(cli):
+    assert "sesame" not in cli("runs", "--db", "host=127.0.0.1 password=sesame", exits=2).stderr

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from agentcore import FakeLLMClient, InputError, run
 from tests.commands import agentcore, environment, json_lines
 from tests.scenarios.workflows import REFUND
 
@@ -73,14 +74,24 @@ def test_a_new_project_works_at_once_and_is_never_overwritten(tmp_path):
     ci = (project / ".github/workflows/agentcore.yml").read_text().splitlines()
     for line in filter(lambda line: "- run: agentcore" in line, ci):
         agentcore(*line.split()[3:], cwd=project)
-    assert "R-1" in agentcore("run", "workflow.yaml", "--script", "workflow.test.yaml", cwd=project).stdout
+    assert "/comments/1" in agentcore("run", "workflow.yaml", "--script", "workflow.test.yaml", cwd=project).stdout
     (project / "tools.py").write_text("mine")
     assert "nothing was written" in agentcore("init", "new", cwd=tmp_path, exits=2).stderr
     assert (project / "tools.py").read_text() == (project / "README.md").read_text() == "mine"
 
 
+def test_a_new_projects_own_tools_work_and_it_acts_on_no_made_up_input(tmp_path):
+    agentcore("init", ".", cwd=tmp_path)
+    workflow, model = tmp_path / "workflow.yaml", FakeLLMClient(respond=lambda request: {"verdict": "fine"})
+    with pytest.raises(InputError, match="author is missing"):
+        run(workflow, model=model)
+    assert run(workflow, {"author": "bo", "text": "Hi"}, model=model).state == "review"
+    link = run(workflow, {"author": "ada", "text": "Hi"}, model=model).context["link"]
+    assert (tmp_path / link).read_text() == "ada: Hi\n"
+
+
 def run_pytest(folder):
-    plugin = ["-p", "agentcore.scenarios.pytest_plugin", "-p", "no:cacheprovider"]
+    plugin = ["-p", "agentcore", "-p", "no:cacheprovider"]  # by the name of its entry point
     env = environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     return subprocess.run(
         [sys.executable, "-m", "pytest", *plugin], cwd=folder, env=env, capture_output=True, text=True

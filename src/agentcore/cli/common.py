@@ -83,9 +83,11 @@ def filters_from(given: dict[str, Any]) -> dict[str, Any]:
 def open_runtime(db: str | None, *, model: tuple[str, ...] = (), must_exist: bool = False, **settings: Any) -> Runtime:
     from agentcore.control.api import Runtime
 
+    # Building it opens nothing, and refuses a mistyped URL without repeating its password.
+    runtime = Runtime(db, model=model or None, **{name: value for name, value in settings.items() if value is not None})
     if must_exist and db is not None and "://" not in db and not Path(db).expanduser().exists():
         raise NotFoundError(f"There is no store at {db}. Run a workflow here first, or name the store with --db.")
-    return Runtime(db, model=model or None, **{name: value for name, value in settings.items() if value is not None})
+    return runtime
 
 
 def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Callable[..., None]:

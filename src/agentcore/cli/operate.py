@@ -162,6 +162,7 @@ async def send(
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--happened", is_flag=True, help="The unresolved effect did happen. Give its --result.")
 @click.option("--did-not-happen", is_flag=True, help="It did not, so the tool may be called again.")
+@click.option("--about", metavar="KEY", help="The effect that you looked into, as the inbox names it.")
 @click.option("--result", metavar="JSON|@FILE", help="What the tool would have returned.")
 @click.option("--values", metavar="JSON|@FILE", help="Supply the values that the run could not get.")
 @common.filter_options
@@ -171,6 +172,7 @@ async def retry(
     run_id: str | None,
     happened: bool,
     did_not_happen: bool,
+    about: str | None,
     result: str | None,
     values: str | None,
     by: str | None,
@@ -185,7 +187,7 @@ async def retry(
     if sum(choices) > 1:
         raise click.UsageError("Give only one of --happened (with its --result), --did-not-happen and --values.")
     if run_id is None:
-        if any(choices):
+        if any(choices) or about is not None:
             raise click.UsageError("A verdict or a value is about one run. Name that run instead of filters.")
         async with open_runtime(db, must_exist=True, **settings) as runtime:
             runtime.watch(outage_notice())
@@ -198,7 +200,7 @@ async def retry(
     verdict = happened if happened or did_not_happen else None
     supplied = {"result": _optional_json(result, "--result"), "values": _optional_json(values, "--values")}
     async with _carrying(db, as_json, settings) as runtime:
-        run = await runtime.retry(run_id, happened=verdict, by=by, why=why, **supplied)
+        run = await runtime.retry(run_id, happened=verdict, about=about, by=by, why=why, **supplied)
         return await report(runtime, run, db, as_json)
 
 

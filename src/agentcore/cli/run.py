@@ -70,9 +70,7 @@ async def run(
         chats = asks and _is_a_chat(stable)
         traces = not (as_json or chats) if trace is None else trace
         runtime.watch(live_trace(console(stderr=True)) if traces else outage_notice())
-        result = await run_or_resume(
-            runtime, target, scripted_input if input_text is None else given, run_id, answers
-        )
+        result = await run_or_resume(runtime, target, scripted_input if input_text is None else given, run_id, answers)
         if asks:
             result = await converse(runtime, result)
         if traces:

@@ -5,7 +5,9 @@ import re
 import shlex
 from typing import NamedTuple
 
-from agentcore.cli.common import UNFINISHED, console, emit, safe, say, warn
+import click
+
+from agentcore.cli.common import DEFAULT_DB, UNFINISHED, console, emit, safe, say, warn
 from agentcore.cli.trace import print_text
 from agentcore.core.explain import quote
 from agentcore.runtime.runtime import Runtime
@@ -16,6 +18,7 @@ from agentcore.spec.fields import Field
 STATUS_STYLES = {"running": "cyan", "waiting": "yellow", "blocked": "red", "finished": "green", "cancelled": "dim"}
 
 _CHILDREN_SHOWN = 10
+_DRIVING = ("answer", "send", "retry", "acknowledge", "work")  # the printed commands that take --temporal
 
 
 class Open(NamedTuple):
@@ -86,10 +89,12 @@ def steps_for(run: Run, request: Request, db: str) -> list[str]:
         case "agent":
             return [f"It waits for the outside agent {request.source}, which connects through: agentcore mcp"]
         case "effect":
-            happened = ("--happened", "--result", _json_blank(request))
+            about = ("--about", request.about)
+            happened = (*about, "--happened", "--result", _json_blank(request))
             return [
+                f"The call's key, to look for at the other end: {request.key}",
                 f"If it happened: {command('retry', db, run.id, options=happened)}",
-                f"If it did not: {command('retry', db, run.id, options=('--did-not-happen',))}",
+                f"If it did not: {command('retry', db, run.id, options=(*about, '--did-not-happen'))}",
             ]
         case _:
             return [f"Once that is put right: {command('retry', db, run.id)}"]
@@ -104,13 +109,21 @@ def expected(field: Field) -> str:
 
 
 def command(name: str, db: str, *arguments: str, options: tuple[str, ...] = ()) -> str:
-    """A line that can be pasted into a shell. A URL with a password is not written out."""
-    store = shlex.quote(db)
-    if re.search("://.*(:.*@|password)", db):
-        store = '"$AGENTCORE_DB"' if os.environ.get("AGENTCORE_DB") == db else "'<URL>'"
+    """A line that can be pasted into a shell, and then acts on the same store and cluster as this command."""
+    context = click.get_current_context(silent=True)
+    if context and name in _DRIVING and (temporal := context.params.get("temporal")):
+        options += ("--temporal", temporal)
     if any(argument.startswith("-") for argument in arguments):
-        return safe(f"{shlex.join(['agentcore', name, *options])} --db {store} -- {shlex.join(arguments)}")
-    return safe(f"{shlex.join(['agentcore', name, *arguments, *options])} --db {store}")
+        return safe(f"{shlex.join(['agentcore', name, *options])}{_db_words(db)} -- {shlex.join(arguments)}")
+    return safe(f"{shlex.join(['agentcore', name, *arguments, *options])}{_db_words(db)}")
+
+
+def _db_words(db: str) -> str:
+    """A URL with a password is not written out."""
+    from_environment = os.environ.get("AGENTCORE_DB")
+    if re.search("://.*(:.*@|password)", db):
+        return ' --db "$AGENTCORE_DB"' if from_environment == db else " --db '<URL>'"
+    return "" if db == DEFAULT_DB and not from_environment else f" --db {shlex.quote(db)}"
 
 
 def _json_blank(request: Request) -> str:

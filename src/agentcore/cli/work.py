@@ -109,7 +109,9 @@ async def _work_until_idle(runtime: Runtime, skipped: dict[str, str]) -> None:
         due_in_ms = (run.wake_at or 0) - now_ms()
         if run.id != announced and due_in_ms > _LONGEST_SLEEP_MS:
             announced = run.id
-            warn(f"Waiting for the timer of run {run.id}, due at {format_time(run.wake_at or 0)}. --once does not wait.")
+            warn(
+                f"Waiting for the timer of run {run.id}, due at {format_time(run.wake_at or 0)}. --once does not wait."
+            )
         await asyncio.sleep(min(max(due_in_ms, _SHORTEST_SLEEP_MS), _LONGEST_SLEEP_MS) / 1000)
 
 

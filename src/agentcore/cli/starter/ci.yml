@@ -10,7 +10,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install agentcore-fsm
+      # Set the repository variable AGENTCORE_SOURCE to where you install agentcore from, such as git+https://...
+      - run: pip install "${SOURCE:?Set the repository variable AGENTCORE_SOURCE}"
+        env:
+          SOURCE: ${{ vars.AGENTCORE_SOURCE }}
       - run: agentcore check workflow.yaml
       - run: agentcore test workflow.yaml --min-coverage 100
       - run: agentcore fuzz workflow.yaml

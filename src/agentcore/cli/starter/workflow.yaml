@@ -1,64 +1,58 @@
 # yaml-language-server: $schema=./workflow.schema.json
 fsm:
-  name: refund
+  name: comments
   version: 1
-  description: Refund an order. A model reads the request, and these rules decide what is paid.
-  initialState: lookup
+  description: Moderate a comment. A model gives its opinion, and these rules decide what is published.
+  initialState: judge
 
   input:
-    orderId: { type: string, default: A-100 }
-    message: { type: string, redact: true, default: "The mug arrived cracked. Please refund its $12." }
+    author: { type: string, maxLength: 100 }
+    text: { type: string, maxLength: 5000, redact: true }
 
   context:
-    paidCents: { type: int, min: 0 }
-    refundCents: { type: int, min: 1, description: The amount that the customer asks for. }
-    approved: { type: boolean }
-    receipt: { type: string }
+    verdict: { type: enum, values: [fine, spam, unsure], fallback: unsure }
+    earlierComments: { type: int, min: 0 }
+    allowed: { type: boolean }
+    link: { type: string }
 
   tools:
-    getOrder: { python: "tools.py:get_order", effect: read, args: { order_id: input.orderId } }
-    pay:
-      python: "tools.py:pay"
-      effect: idempotent
-      args: { order_id: input.orderId, cents: context.refundCents }
+    countComments: { python: "tools.py:count_comments", effect: read, args: { author: input.author } }
+    post: { python: "tools.py:post", effect: idempotent, args: { author: input.author, text: input.text } }
 
   states:
-    lookup:
-      requires: [{ name: paidCents, from: { tool: getOrder } }]
-      transitions: [{ toState: decide }]
-
-    decide:
-      description: Work out how many cents the customer asks to have refunded.
+    judge:
+      description: Say whether this comment is fine to publish, is spam, or leaves you unsure.
       requires:
-        - name: refundCents
-          from: agent
-          validate: [{ expression: "context.refundCents <= context.paidCents", message: That is more than was paid. }]
+        - { name: verdict, from: agent }
+        - { name: earlierComments, from: { tool: countComments } }
+      # The first edge whose guards all hold is taken. The model never sees them.
       transitions:
-        - { toState: approve, guards: ["context.refundCents > 5000"] }
-        - { toState: pay }
+        - { toState: hidden, guards: ["context.verdict == 'spam'"] }
+        - { toState: publish, guards: ["context.verdict == 'fine'", "context.earlierComments >= 3"] }
+        - { toState: review }
 
-    approve:
-      description: "Refund {{ context.refundCents }} cents on order {{ input.orderId }}?"
-      requires: [{ name: approved, from: { user: finance } }]
-      timeout: { after: 2d, toState: escalate }
+    review:
+      description: "Publish this comment by {{ input.author }}? {{ input.text }}"
+      requires: [{ name: allowed, from: { user: moderator } }]
+      timeout: { after: 3d, toState: hidden }
       transitions:
-        - { toState: pay, guards: ["context.approved"] }
-        - { toState: declined }
+        - { toState: publish, guards: ["context.allowed"] }
+        - { toState: hidden }
 
-    pay:
-      requires: [{ name: receipt, from: { tool: pay } }]
-      transitions: [{ toState: done }]
+    publish:
+      requires: [{ name: link, from: { tool: post } }]
+      transitions: [{ toState: published }]
 
-    done: { terminal: true, description: "Refunded {{ context.refundCents }} cents: {{ context.receipt }}" }
-    declined: { terminal: true, description: Finance declined the refund. }
-    escalate: { terminal: true, description: A person must look at this request. }
+    published: { terminal: true, description: "The comment is at {{ context.link }}" }
+    hidden: { terminal: true, description: The comment is not published. }
 
   policy:
     models: ["anthropic:claude-sonnet-4-6"]
-    onError: escalate
 
   # `agentcore check` proves these for every answer that a model, a tool or a person could give.
   properties:
-    - { name: never-overpay, tool: pay, onlyWhen: "context.refundCents <= context.paidCents" }
-    - { name: large-refunds-approved, in: pay, always: "context.refundCents <= 5000 || context.approved" }
-    - { name: pay-once, tool: pay, atMost: 1 }
+    - name: newcomers-are-reviewed
+      tool: post
+      onlyWhen: "context.earlierComments >= 3 || (has(context.allowed) && context.allowed)"
+    - { name: spam-is-never-posted, tool: post, onlyWhen: "context.verdict != 'spam'" }
+    - { name: posted-once, tool: post, atMost: 1 }
