@@ -12,6 +12,7 @@ import pytest
 import agentcore
 from agentcore.store import tallies
 from agentcore.store.store import open_database
+from tests import commands
 from tests.cluster.fleet import chain, fleet
 from tests.cluster.proxy import proxy_to
 from tests.services import free_port, own_postgres, postgres_store, psql, until
@@ -45,8 +46,16 @@ async def refusal(url):
     ],
 )
 async def test_a_wrong_address_gets_the_fix_and_never_the_password(url, fix):
-    text = await refusal(url.format(closed=free_port(), open=urlsplit(postgres_store()).port))
+    text = await refusal(url.format(closed=free_port(), open="{open}" in url and urlsplit(postgres_store()).port))
     assert fix in text and "hunter2" not in text
+
+
+@pytest.mark.parametrize(
+    "db", ["host=127.0.0.1 password=hunter2", "postgresql:/ana:hunter2@127.0.0.1/runs", "ana:hunter2@127.0.0.1/runs"]
+)
+def test_what_was_meant_for_postgres_never_becomes_a_file_name(db, tmp_path):
+    done = commands.agentcore("runs", "--db", db, cwd=tmp_path, exits=2)
+    assert "postgresql:// URL" in done.stderr and "hunter2" not in done.stderr and not any(tmp_path.iterdir())
 
 
 async def test_a_missing_database_or_schema_and_other_programs_tables_are_named():
@@ -84,7 +93,9 @@ async def test_a_writer_that_freezes_in_a_transaction_does_not_hold_up_the_other
     await connection.execute("BEGIN; INSERT INTO tallies VALUES (0, 'w', '1', 'moved', 'a', '', 'b', 5, 0, 0, 0)")
     if in_a_statement:
         await connection.prepare("SELECT 1")
-        assert await other.fetch("SELECT state FROM pg_stat_activity WHERE pid = ?", (connection.get_server_pid(),)) == [("active",)]
+        assert await other.fetch(
+            "SELECT state FROM pg_stat_activity WHERE pid = ?", (connection.get_server_pid(),)
+        ) == [("active",)]
     assert await other.write(TALLY, ("SELECT count FROM tallies", ()), True) == [(1,)]
     connection.terminate()
     await other.close()

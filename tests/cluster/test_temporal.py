@@ -2,6 +2,7 @@ import asyncio
 import ssl
 import subprocess
 import sys
+import traceback
 from contextlib import asynccontextmanager
 
 import pytest
@@ -10,7 +11,7 @@ from temporalio.client import Client
 import agentcore
 from agentcore.runtime.driver import Driver
 from agentcore.runtime.engine import RECORDER
-from agentcore.runtime.temporal import loop
+from agentcore.runtime.temporal import loop, scheduler
 from agentcore.store.store import Store
 from tests.cluster.fleet import chain
 from tests.cluster.proxy import proxy_to
@@ -95,7 +96,10 @@ async def test_a_long_run_continues_as_new(monkeypatch):
 
 async def test_two_stores_share_a_namespace_and_a_run_id():
     first, second, run_id = Recorder("first"), Recorder("second"), "é" * 200
-    async with worker(postgres_store(), tools={"pay": first}) as one, worker(postgres_store(), tools={"pay": second}) as two:
+    async with (
+        worker(postgres_store(), tools={"pay": first}) as one,
+        worker(postgres_store(), tools={"pay": second}) as two,
+    ):
         runs = await asyncio.gather(one.run(PAY, run_id=run_id), two.run(PAY, run_id=run_id))
     assert [run.context["result"] for run in runs] == ["first", "second"]
 
@@ -137,7 +141,9 @@ async def test_a_process_that_was_given_only_the_store_keeps_its_run():
         execution = await handle(runtime, "run")
 
         async def is_waiting():
-            return any(event.HasField("timer_started_event_attributes") for event in (await execution.fetch_history()).events)
+            return any(
+                event.HasField("timer_started_event_attributes") for event in (await execution.fetch_history()).events
+            )
 
         await until(is_waiting)
         pay.gate.set()
@@ -191,6 +197,55 @@ async def test_a_worker_that_cannot_use_temporal_says_so(wrong):
 def test_wrong_settings_are_refused_at_once(db, temporal, fix):
     with pytest.raises(agentcore.SetupError, match=fix):
         agentcore.Runtime(db, temporal=temporal)
+
+
+@pytest.mark.parametrize("address", ["host:99999", "host:0", "ho%st:1", "host:\u0667", f"ana:{SECRET}@host:1"])
+def test_an_address_that_the_sdk_cannot_read_is_refused(address):
+    with pytest.raises(agentcore.SetupError, match="HOST:PORT") as caught:
+        agentcore.Temporal(address)
+    assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "fix"),
+    [
+        ({"API_KEY": f"{SECRET}\nmore"}, "one line of ASCII"),
+        ({"TLS": SECRET}, "true or false"),
+        ({"TLS_CERT": __file__, "TLS_KEY": f"-----BEGIN PRIVATE KEY-----\n{SECRET}"}, "TLS_KEY cannot be read"),
+    ],
+)
+def test_a_secret_in_the_wrong_form_is_not_quoted(settings, fix, monkeypatch):
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AGENTCORE_TEMPORAL_{name}", value)
+    with pytest.raises(agentcore.SetupError, match=fix) as caught:
+        agentcore.Runtime("postgresql://", temporal="127.0.0.1:1")
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_an_api_key_that_the_server_quotes_reaches_no_error_or_log(caplog):
+    """The server quotes a namespace that it does not know, so here that is the key too."""
+    settings = agentcore.Temporal(temporal_address(), SECRET, tls=False, api_key=SECRET)
+    async with agentcore.Runtime(postgres_store(), temporal=settings, tools={"pay": Recorder("paid")}) as runtime:
+        await runtime.start(PAY)
+        with pytest.raises(agentcore.SetupError, match="the API key") as caught:
+            await runtime.work()
+    assert "Runs are stored" in caplog.text
+    assert SECRET not in caplog.text + "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_client_with_no_worker_behind_it_says_so_and_goes_on_when_one_comes(monkeypatch, caplog):
+    monkeypatch.setattr(scheduler, "UNTAKEN_SECONDS", 0.1)
+    db, tools = postgres_store(), {"pay": Recorder("paid")}
+
+    async def has_said_so():
+        return "No worker has taken run 'lonely'" in caplog.text
+
+    async with client(db, tools=tools) as runtime:
+        waiting = asyncio.create_task(runtime.run(PAY, run_id="lonely"))
+        await until(has_said_so)
+        assert tools["pay"].calls == []
+        async with worker(db, tools=tools):
+            assert (await waiting).state == "done"
 
 
 def test_the_settings_load_no_sdk():

@@ -1,6 +1,7 @@
 """Reading and writing runs."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,16 +18,17 @@ from agentcore.store import index
 from agentcore.store.commits import Commits
 from agentcore.store.database import AMONG, Database, Row, among
 from agentcore.store.index import RunFilter, RunSummary
-from agentcore.store.lease import POST, SHAPE, Loaded
+from agentcore.store.lease import POST, SHAPE, Loaded, decode_events
 from agentcore.store.sqlite import SqliteDatabase
 
-_decode_events = msgspec.json.Decoder(list[Event]).decode
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
 _PIN = "INSERT INTO workflows VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _BIND = "INSERT INTO bindings VALUES (?, ?) ON CONFLICT DO NOTHING"
 _CLAIMABLE = f"(owner IS NULL OR owner NOT IN {AMONG}) AND binding NOT IN {AMONG}"
+# A mistyped URL or a "key=value" string would become a file, with the password in its name and in every message.
+_MEANT_FOR_POSTGRES = re.compile(r"^\W*postgres(ql)?(:|//)|(^|[ ;])(host|dbname|password) *=|^[^/:]+:[^/\\]*@", re.I)
 
 
 class Mail(NamedTuple):
@@ -43,7 +45,7 @@ def open_database(location: str | os.PathLike[str] | None) -> Database:
         from agentcore.store.postgres import PostgresDatabase
 
         return PostgresDatabase(text)
-    if not text or ("://" in text and not text.startswith("sqlite:///")):
+    if not text or ("://" in text and not text.startswith("sqlite:///")) or _MEANT_FOR_POSTGRES.search(text):
         raise StoreError("The store must be a file's path or a postgresql:// URL.")
     return SqliteDatabase(None if text == ":memory:" else Path(text.removeprefix("sqlite:///")))
 
@@ -100,7 +102,7 @@ class Store:
         events: list[Event] = []
         for seq, body in await self.fetch(sql, (run_id, first, end)):
             try:
-                events += _decode_events(body)
+                events += decode_events(body)
             except msgspec.DecodeError as error:
                 raise _damaged(run_id, f"event {seq} cannot be read ({error})") from None
         return events

@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ def _setting(name: str) -> str:
 
 def _tls() -> bool | None:
     if (text := _setting("TLS").lower()) not in _SWITCH:
-        raise SetupError(f"AGENTCORE_TEMPORAL_TLS is {text!r}. Set it to true or false.")
+        raise SetupError("AGENTCORE_TEMPORAL_TLS must be true or false.")
     return _SWITCH[text]
 
 
@@ -38,14 +39,17 @@ class Temporal:
     task_queue: str = field(default_factory=lambda: _setting("TASK_QUEUE") or "agentcore")
     tls: bool | None = field(default_factory=_tls)
     api_key: str = field(default_factory=lambda: _setting("API_KEY"), repr=False)
-    tls_ca: str | os.PathLike[str] = field(default_factory=lambda: _setting("TLS_CA"))
-    tls_cert: str | os.PathLike[str] = field(default_factory=lambda: _setting("TLS_CERT"))
-    tls_key: str | os.PathLike[str] = field(default_factory=lambda: _setting("TLS_KEY"))
+    # These are paths, but someone will paste a private key in place of one.
+    tls_ca: str | os.PathLike[str] = field(default_factory=lambda: _setting("TLS_CA"), repr=False)
+    tls_cert: str | os.PathLike[str] = field(default_factory=lambda: _setting("TLS_CERT"), repr=False)
+    tls_key: str | os.PathLike[str] = field(default_factory=lambda: _setting("TLS_KEY"), repr=False)
 
     def __post_init__(self) -> None:
-        host, _, port = self.address.rpartition(":")
-        if not host or not port.isdecimal() or any(mark in host for mark in "/@ "):
+        found = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:.]+\]):(\d{1,5})", self.address, re.ASCII)
+        if found is None or not 0 < int(found[1]) < 2**16:
             raise SetupError("Temporal's address must be HOST:PORT, such as localhost:7233.")
+        if not (self.api_key.isascii() and self.api_key.isprintable()):
+            raise SetupError("AGENTCORE_TEMPORAL_API_KEY must be one line of ASCII, since it travels in a header.")
         if bool(self.tls_cert) != bool(self.tls_key):
             raise SetupError("Set AGENTCORE_TEMPORAL_TLS_CERT and AGENTCORE_TEMPORAL_TLS_KEY together, or neither.")
 

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import hashlib
 import logging
+import os
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -27,6 +28,7 @@ from agentcore.store.database import AMONG, among
 from agentcore.store.postgres import PostgresDatabase
 
 SWEEP_SECONDS = 5
+UNTAKEN_SECONDS = 10
 
 _CALL_TIMEOUT = timedelta(seconds=5)
 _DECISION_TIMEOUT = timedelta(seconds=2)
@@ -56,9 +58,11 @@ class TemporalScheduler:
         self._waking = asyncio.Semaphore(_WAKES_AT_ONCE)
         self._down_until = 0.0
         self._serving: set[asyncio.Task[None]] = set()
+        self._first_wake: asyncio.Task[None] | None = None
 
     async def wake(self, run_id: str) -> None:
-        await self._signal(run_id)
+        if await self._signal(run_id) and self._first_wake is None and not self._serving:
+            self._first_wake = asyncio.create_task(self._tell_if_untaken(run_id, now_ms()))
 
     async def work(self, forever: bool) -> WorkReport:
         handing = Handing(self._engine)
@@ -77,7 +81,22 @@ class TemporalScheduler:
         return handing.report
 
     async def aclose(self) -> None:
+        if self._first_wake is not None:
+            self._first_wake.cancel()
+            await asyncio.wait([self._first_wake])
         await asyncio.gather(*self._serving, return_exceptions=True)
+
+    async def _tell_if_untaken(self, run_id: str, woken_at: int) -> None:
+        """Otherwise a client with no worker behind it would wait in silence for ever."""
+        await asyncio.sleep(UNTAKEN_SECONDS)
+        with suppress(StoreError):
+            summary = await self._engine.store.summary(run_id)
+            if summary and summary.owner is None and summary.wake_at is not None and summary.wake_at <= woken_at:
+                log.warning(
+                    "No worker has taken run %r yet. Start `agentcore work` with the same store and Temporal settings."
+                    " If one is running, it is busy, or its log says what it lacks.",
+                    run_id,
+                )
 
     async def _serve(self, handing: Handing, forever: bool, leave: asyncio.Event) -> None:
         worker = await self._worker(handing)
@@ -119,7 +138,7 @@ class TemporalScheduler:
                         task_timeout=_DECISION_TIMEOUT,
                         start_signal=WAKE,
                     )
-            except (RPCError, RuntimeError, TimeoutError) as error:
+            except (RPCError, RuntimeError, ValueError, TimeoutError) as error:
                 if time.monotonic() >= self._down_until:
                     log.warning("%s Runs are stored, and go on when a worker reaches it.", self._explained(error))
                 self._down_until = time.monotonic() + SWEEP_SECONDS
@@ -141,7 +160,7 @@ class TemporalScheduler:
     async def _worker(self, handing: Handing) -> Worker:
         try:
             client = await self._connect(lazy=False)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             raise self._explained(error) from None
         return Worker(
             client,
@@ -160,11 +179,12 @@ class TemporalScheduler:
 
     def _explained(self, error: BaseException | None) -> SetupError:
         settings = self._settings
-        cause = " ".join(str(error).split())[:300] or "it did not answer"
-        return SetupError(
-            f"Temporal at {settings.address} (namespace '{settings.namespace}') cannot be used: {cause.rstrip('.')}."
-            " Check that it is up, and the AGENTCORE_TEMPORAL_* settings."
-        )
+        cause = str(error) or "it did not answer"
+        text = f"Temporal at {settings.address} (namespace '{settings.namespace}') cannot be used: {cause}"
+        if settings.api_key:  # a gateway may quote the key that it refuses
+            text = text.replace(settings.api_key, "[the API key]")
+        text = " ".join(text.split())[:400].rstrip(".")
+        return SetupError(f"{text}. Check that it is up, and the AGENTCORE_TEMPORAL_* settings.")
 
     async def _is_idle(self, handing: Handing) -> bool:
         engine, store, unbound = self._engine, self._engine.store, set[str]()
@@ -217,11 +237,17 @@ def _tls(settings: Temporal) -> TLSConfig | bool:
     files = settings.tls_ca, settings.tls_cert, settings.tls_key
     if not (any(files) or settings.api_key if settings.tls is None else settings.tls):
         return False
-    try:
-        authority, certificate, key = (Path(file).read_bytes() if file else None for file in files)
-    except OSError as error:
-        raise SetupError(f"Temporal's TLS file {error.filename} cannot be read: {error.strerror}.") from None
+    authority, certificate, key = map(_pem, ("CA", "CERT", "KEY"), files)
     return TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
+
+
+def _pem(kind: str, file: str | os.PathLike[str]) -> bytes | None:
+    try:
+        return Path(file).read_bytes() if file else None
+    except OSError as error:  # its text would quote the setting, which may be the key itself
+        raise SetupError(
+            f"AGENTCORE_TEMPORAL_TLS_{kind} cannot be read: {error.strerror}. Set it to the path of a PEM file."
+        ) from None
 
 
 @functools.cache
