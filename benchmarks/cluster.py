@@ -1,6 +1,7 @@
 """Faults, throughput and CPU on PostgreSQL and Temporal. It starts its own servers, and reads CPU time from /proc.
 
-Usage: source .ci/services; python -m benchmarks.cluster [faults] [scaling] [cpu] [embedded]
+Usage: source .ci/services; python -m benchmarks.cluster [PART]...
+The parts: kill freeze postgres temporal long scaling cpu embedded copy. A broken guarantee ends it with a traceback.
 """
 
 import asyncio
@@ -10,17 +11,24 @@ import tempfile
 import time
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from tests.cluster.fleet import FAULTS, STEPS, chain, fleet, survive
+import agentcore
+from agentcore.store.copy import copy_store
+from tests.cluster.fleet import STEPS, audit, chain, fleet, freeze_a_worker, kill_a_worker, restart, strike
 from tests.services import PostgresServer, TemporalServer
 
 RUNS = 1_000
 CPU_RUNS = 300
+COPIED_RUNS = 10_000
+DOWN_SECONDS = 10
+LONG_CALL_SECONDS = 60
 
 
 @activity.defn
@@ -57,6 +65,15 @@ async def cpu_per_run(name, batch, count, **pids):
     print(f"{name}: {sum(parts.values()):.1f} ms a run;", ", ".join(f"{part} {ms:.1f}" for part, ms in parts.items()))
 
 
+async def latency(running, flow):
+    seconds = []
+    for _ in range(21):
+        began = time.monotonic()
+        await running.client.run(flow, {})
+        seconds.append(time.monotonic() - began)
+    print(f"one run alone, as its caller sees it: {median(seconds) * 1000:.0f} ms")
+
+
 @asynccontextmanager
 async def cluster(on_disk=False, embedded=False):
     with PostgresServer() as postgres, TemporalServer(on_disk) as temporal, tempfile.TemporaryDirectory() as folder:
@@ -64,10 +81,33 @@ async def cluster(on_disk=False, embedded=False):
             yield running, postgres, temporal
 
 
-async def faults():
-    for fault in FAULTS:
-        async with cluster(on_disk=True) as (running, postgres, temporal):
-            print(fault.__name__, await survive(running, fault, RUNS, postgres, temporal))
+async def survive(name):
+    async with cluster(on_disk=True) as (running, postgres, temporal):
+        faults = {
+            "kill": partial(kill_a_worker, running),
+            "freeze": partial(freeze_a_worker, running),
+            "postgres": partial(restart, postgres, DOWN_SECONDS),
+            "temporal": partial(restart, temporal, DOWN_SECONDS),
+        }
+        await asyncio.gather(*(running.hire() for _ in range(3)))
+        began = time.monotonic()
+        takeover_seconds = await strike(running, faults[name], RUNS)
+        seconds, costs = time.monotonic() - began, await audit(running, RUNS)
+        assert all(worker.returncode is None for worker in running.workers[name == "kill" :]), "a worker exited"
+        takeover = f"; the last takeover after {takeover_seconds:.1f} s" if takeover_seconds else ""
+        print(
+            f"{name}: {RUNS:,} runs in {seconds:.0f} s;",
+            ", ".join(f"{n} {what}" for what, n in costs.items()) + takeover,
+        )
+
+
+async def long():
+    async with cluster() as (running, _, _):
+        await asyncio.gather(*(running.hire() for _ in range(3)))
+        await running.submit(chain(["pay"]), 20, seconds=LONG_CALL_SECONDS)
+        await running.rested()
+        assert len(running.calls()) == len(await running.client.runs(status="finished")) == 20
+        print(f"long: 20 calls of {LONG_CALL_SECONDS} s each ran once")
 
 
 async def scaling():
@@ -94,7 +134,10 @@ async def cpu():
         memory = next(line for line in Path(f"/proc/{worker.pid}/status").read_text().splitlines() if "VmHWM" in line)
         size = "SELECT sum(pg_total_relation_size(relid)) / (SELECT count(*) FROM runs) FROM pg_stat_user_tables"
         print(f"worker's peak memory: {int(memory.split()[1]) // 1024} MB")
+        connections = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'agentcore'"
+        print(f"connections of the worker and the client: {(await running.client.store.fetch(connections))[0][0]}")
         print(f"store: {(await running.client.store.fetch(size))[0][0] / 1000:.1f} kB a run")
+        await latency(running, flow)
 
     with TemporalServer() as temporal:
         client = await Client.connect(temporal.address)
@@ -102,7 +145,9 @@ async def cpu():
 
         async def plain(prefix, count):
             ids = [f"{prefix}-{number}" for number in range(count)]
-            await asyncio.gather(*(client.execute_workflow(Plain.run, len(STEPS), id=id, task_queue="plain") for id in ids))
+            await asyncio.gather(
+                *(client.execute_workflow(Plain.run, len(STEPS), id=id, task_queue="plain") for id in ids)
+            )
 
         try:
             await cpu_per_run("plain Temporal", plain, CPU_RUNS, worker=worker.pid, temporal=temporal.process.pid)
@@ -120,11 +165,30 @@ async def embedded():
             await running.rested()
 
         await cpu_per_run("PostgreSQL without Temporal", alone, RUNS, postgres=postgres.process.pid)
+        await latency(running, flow)
+
+
+async def copy():
+    async def done():
+        return "done"
+
+    with PostgresServer() as postgres, tempfile.TemporaryDirectory() as folder:
+        file, flow = Path(folder) / "runs.db", chain(STEPS)
+        async with agentcore.Runtime(file, tools={"act": done, "pay": done}) as runtime:
+            for _ in range(COPIED_RUNS // RUNS):
+                await asyncio.gather(*(runtime.run(flow, {}) for _ in range(RUNS)))
+        async with agentcore.Runtime(file) as source, agentcore.Runtime(postgres.url) as target:
+            began = time.monotonic()
+            copied = await copy_store(source.store.database, target.store.database)
+            print(f"copy: {copied['runs']:,} runs in {time.monotonic() - began:.1f} s")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["plain"]:
         asyncio.run(plain_worker(sys.argv[2]))
-    parts = {part.__name__: part for part in (faults, scaling, cpu, embedded)}
+    parts = {name: partial(survive, name) for name in ("kill", "freeze", "postgres", "temporal")}
+    parts |= {part.__name__: part for part in (long, scaling, cpu, embedded, copy)}
+    if set(sys.argv[1:]) - parts.keys():
+        sys.exit(__doc__)
     for name in sys.argv[1:] or parts:
         asyncio.run(parts[name]())

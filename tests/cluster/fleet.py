@@ -26,7 +26,9 @@ def chain(steps):
         f"  {name}: {{ requires: [{{ name: result, from: {{ tool: {tool} }} }}], transitions: [{{ toState: {then} }}] }}\n"
         for name, tool, then in zip(names, steps, names[1:], strict=False)
     )
-    effects = ", ".join(f"{tool}: {{ effect: {'once' if tool == 'pay' else 'idempotent'} }}" for tool in sorted(set(steps)))
+    effects = ", ".join(
+        f"{tool}: {{ effect: {'once' if tool == 'pay' else 'idempotent'} }}" for tool in sorted(set(steps))
+    )
     return workflow(
         "input: { seconds: { type: number, default: 0 }, gate: { type: string, default: '' } }\n"
         f"context: {{ result: {{ type: string }} }}\ntools: {{ {effects} }}\nstates:\n{states}  done: {{ terminal: true }}"
@@ -36,6 +38,7 @@ def chain(steps):
 class Fleet:
     def __init__(self, client, db, temporal, ledger):
         self.client, self.workers = client, []
+        self.displaced = {}  # for each run that was taken from a worker, that worker's token
         self.db, self.tools = db, tools(ledger)
         self._temporal, self._ledger = temporal or "", ledger
 
@@ -72,7 +75,7 @@ class Fleet:
         return [run_id for (run_id,) in rows]
 
     async def rested(self):
-        async with asyncio.timeout(200):
+        async with asyncio.timeout(240):
             while await self.client.store.fetch("SELECT 1 FROM runs WHERE wake_at IS NOT NULL LIMIT 1"):
                 await asyncio.sleep(0.1)
 
@@ -95,7 +98,7 @@ async def fleet(db, temporal, folder):
 
 
 async def _displace(running, number):
-    """Signal a worker that holds runs, and return the seconds until the last of them had another owner."""
+    """Signal a worker that holds runs, and wait until the last of them has another owner."""
     victim = running.workers[0]
 
     async def holds_several():
@@ -108,48 +111,42 @@ async def _displace(running, number):
     os.kill(victim.pid, number)
     struck_at, held = time.time(), await running.owned_by(victim)
     await until(holds_none)
-    taken = [event["at"] for run_id in held for event in (await running.takeovers(run_id))[:1]]
-    return max((datetime.fromisoformat(at).timestamp() - struck_at for at in taken), default=0)
+    running.displaced |= dict.fromkeys(held, victim.token)
+    taken = [datetime.fromisoformat(event["at"]).timestamp() for id in held for event in await running.takeovers(id)]
+    return max((at - struck_at for at in taken), default=0)
 
 
-async def kill_a_worker(running, postgres, temporal):
+async def kill_a_worker(running):
     return await _displace(running, signal.SIGKILL)
 
 
-async def freeze_a_worker(running, postgres, temporal):
+async def freeze_a_worker(running):
     takeover_seconds = await _displace(running, signal.SIGSTOP)
     os.kill(running.workers[0].pid, signal.SIGCONT)
     return takeover_seconds
 
 
-async def _restart(server, down_seconds):
+async def restart(server, down_seconds):
     await asyncio.to_thread(server.stop)
     await asyncio.sleep(down_seconds)
     await asyncio.to_thread(server.start)
 
 
-async def restart_postgres(running, postgres, temporal):
-    await _restart(postgres, 5)
-
-
-async def restart_temporal(running, postgres, temporal):
-    await _restart(temporal, 5)
-
-
-FAULTS = [kill_a_worker, freeze_a_worker, restart_postgres, restart_temporal]
-
-
-async def survive(running, fault, count, postgres, temporal):
-    """Strike while three workers carry `count` runs, and check what must hold afterwards."""
-    await asyncio.gather(*(running.hire() for _ in range(3)))
-    client, flow = running.client, chain(STEPS)
-    submitting = asyncio.create_task(running.submit(flow, count, seconds=0.1))
-    await running.called(count * len(STEPS) // 4)
-    takeover_seconds = await fault(running, postgres, temporal)
+async def strike(running, fault, count, prefix="run"):
+    """Submit `count` runs, cause the fault a quarter of the way through, and wait for them. Returns what it did."""
+    earlier_calls = len(running.calls())
+    submitting = asyncio.create_task(running.submit(chain(STEPS), count, prefix, seconds=0.1))
+    await running.called(earlier_calls + count * len(STEPS) // 4)
+    outcome = await fault()
     await submitting
     await running.rested()
+    return outcome
 
+
+async def audit(running, count):
+    """Check what must hold after any fault, and count what the fault cost."""
     # An operator settles each payment that is in doubt by looking in the ledger.
+    client = running.client
     in_doubt, made = await client.inbox(), {call[:2] for call in running.calls()}
     for item in in_doubt:
         assert item.inbox == "effect", item
@@ -157,7 +154,7 @@ async def survive(running, fault, count, postgres, temporal):
         await client.retry(item.id, happened=happened, result="done" if happened else None, wait=False)
     await running.rested()
 
-    runs, path, taken_over = await client.runs(), list(flow.states), 0
+    runs, path, taken_over = await client.runs(), list(chain(STEPS).states), 0
     assert Counter(run.status for run in runs) == {"finished": count}
     calls, keys = Counter(call[:2] for call in running.calls()), {call[:3] for call in running.calls()}
     assert len(calls) == len(keys) == count * len(STEPS)
@@ -168,8 +165,12 @@ async def survive(running, fault, count, postgres, temporal):
         assert [event["to"] for event in events if event["type"] == "moved"] == path[1:]
         assert sum(event["type"] == "contributed" for event in events) == len(STEPS)
         takers = [event["owner"] for event in events if event.get("recovered")]
-        assert not (fault is freeze_a_worker and running.workers[0].token in takers)
+        assert running.displaced.get(run.id) not in takers
         taken_over += bool(takers)
     tallied = "SELECT metric, sum(count) FROM tallies WHERE metric IN ('moved', 'ended') GROUP BY 1"
     assert dict(await client.store.fetch(tallied)) == {"moved": count * len(STEPS), "ended": count}
-    return {"taken_over": taken_over, "in_doubt": len(in_doubt), "takeover_seconds": takeover_seconds}
+    return {
+        "taken over": taken_over,
+        "in doubt": len(in_doubt),
+        "idempotent calls repeated": calls.total() - len(calls),
+    }

@@ -2,11 +2,11 @@
 
 import asyncio
 import signal
-from contextlib import ExitStack
 
 import pytest
 
-from tests.cluster.fleet import FAULTS, chain, fleet, restart_postgres, restart_temporal, survive
+from agentcore.runtime.temporal.loop import HEARTBEAT_TIMEOUT
+from tests.cluster.fleet import STEPS, audit, chain, fleet, kill_a_worker, restart, strike
 from tests.services import own_postgres, own_temporal, postgres_store, temporal_address
 from tests.workflows import eventually
 
@@ -17,15 +17,20 @@ async def running(tmp_path):
         yield running
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-async def test_no_run_is_lost_no_payment_repeated_and_no_step_journaled_twice(fault, tmp_path):
-    with ExitStack() as servers:
-        postgres = servers.enter_context(own_postgres()) if fault is restart_postgres else None
-        temporal = servers.enter_context(own_temporal()) if fault is restart_temporal else None
-        db, address = postgres.url if postgres else postgres_store(), temporal.address if temporal else temporal_address()
-        async with fleet(db, address, tmp_path) as running:
-            outcome = await survive(running, fault, 60, postgres, temporal)
-    assert outcome["taken_over"] or postgres or temporal
+async def test_no_run_is_lost_no_payment_repeated_and_no_step_journaled_twice(tmp_path, caplog):
+    """A slice of the benchmark's experiments, with every crash at once."""
+
+    async def crash_everything():
+        await asyncio.to_thread(temporal.stop)
+        await running.submit(chain(STEPS), 10, "while-temporal-is-down")
+        assert caplog.text.count("Runs are stored") == 1
+        await asyncio.gather(restart(postgres, 0), asyncio.to_thread(temporal.start))
+
+    with own_postgres() as postgres, own_temporal() as temporal:
+        async with fleet(postgres.url, temporal.address, tmp_path) as running:
+            await asyncio.gather(*(running.hire() for _ in range(3)))
+            await strike(running, lambda: asyncio.gather(kill_a_worker(running), crash_everything()), 30)
+            assert (await audit(running, 40))["taken over"]
 
 
 async def test_a_displaced_worker_does_not_take_its_run_back(running, tmp_path):
@@ -50,26 +55,10 @@ async def test_a_call_far_longer_than_the_heartbeat_runs_once_even_through_a_shu
     leaving = await running.hire()
     await running.submit(chain(["pay", "pay"]), 1, gate=str(tmp_path / "gate"))
     await running.called(1)
-    staying = await running.hire()
-    await asyncio.sleep(4)
     leaving.terminate()
-    await asyncio.sleep(9)
+    staying, _ = await asyncio.gather(running.hire(), asyncio.sleep(2.5 * HEARTBEAT_TIMEOUT.total_seconds()))
     (tmp_path / "gate").touch()
     assert await leaving.wait() == 0
     await eventually(running.client, "run-0", lambda run: run.state == "done")
     assert [int(call[3]) for call in running.calls()] == [leaving.pid, staying.pid]
     assert await running.takeovers("run-0") == []
-
-
-async def test_runs_started_while_temporal_is_down_go_on_when_it_is_back(tmp_path, caplog):
-    with own_temporal() as temporal:
-        async with fleet(postgres_store(), temporal.address, tmp_path) as running:
-            await running.hire()
-            await running.submit(chain(["pay"]), 1, "before")
-            await running.rested()
-            await asyncio.to_thread(temporal.stop)
-            await running.submit(chain(["pay"]), 50)
-            assert caplog.text.count("Runs are stored") == 1
-            await asyncio.to_thread(temporal.start)
-            await running.rested()
-            assert (len(await running.client.runs(status="finished")), len(running.calls())) == (51, 51)
