@@ -9,6 +9,7 @@ from agentcore.control.comparison import Comparison, Divergence
 from agentcore.control.difference import differences
 from agentcore.control.journals import Journal, Rerun
 from agentcore.core.recorded import decisions
+from agentcore.errors import InputError
 from agentcore.runtime.ids import now_ms
 from agentcore.runtime.setups import FORK_PREFIX
 from agentcore.spec.workflow import Workflow
@@ -29,6 +30,9 @@ class Backtest(Struct):
 async def backtest(candidate: Workflow, journals: AsyncIterator[Journal]) -> Backtest:
     report, versions, now = Backtest(), {}, now_ms()
     async for journal in journals:
+        if journal.summary.workflow != candidate.name:
+            summary = journal.summary
+            raise InputError(f"Run '{summary.id}' belongs to '{summary.workflow}', not to '{candidate.name}'.")
         if not journal.summary.binding.startswith(FORK_PREFIX):
             report.runs += 1
             versions.update(journal.versions)

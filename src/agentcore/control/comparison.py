@@ -116,9 +116,9 @@ class Comparison:
     def _as_offered(self, first: e.Event) -> o.Outcome | None:
         """The outcome before any verdict on it, for the other version to reach its own. None if it had no verdict."""
         if isinstance(first, e.Started):
-            old, new = self._versions[first.workflow].input, self._rerun.version(first.workflow).input
-            for name, field in (new or {}).items():
-                if old is not None and name not in old and field.required and field.default is None:
+            recorded = self._versions[first.workflow].input
+            for name, field in (self._rerun.version(first.workflow).input or {}).items():
+                if recorded is not None and name not in recorded and field.required and field.default is None:
                     raise _Untold(f"the record has no input {name}")
         if not isinstance(first, e.Contributed | e.Rejected | e.Proposed | e.Returned | e.Joined):
             return None
@@ -136,10 +136,8 @@ class Comparison:
             return o.Reply(
                 first.request, first.by, calls=_unjudged(first.calls, old_version, offered), usage=first.usage
             )
-        selects = [
-            _selects(version, step, question.call and question.call.tool)
-            for version, step in ((old_version, old), (new_version, new))
-        ]
+        tool = question.call.tool if question.call else None
+        selects = _selects(old_version, old, tool), _selects(new_version, new, tool)
         if selects[0] != selects[1]:
             raise _Untold("a `select` has changed, and the record holds only what was selected")
         if isinstance(first, e.Returned):
@@ -237,7 +235,7 @@ def _facts(state: str, events: list[e.Event], shared: Collection[str]) -> Iterat
             case e.Rejected():
                 yield _Fact(state, "call", f"refuses to call {event.tool}", {}, event.reason)
             case e.Called():
-                yield _Fact(state, "call", f"calls {event.tool}", event.args)
+                yield _Fact(state, "call", f"calls {event.tool}", {**event.args, "place in the state": event.step})
             case e.Asked():
                 whom = {"agent": _ASKS_AGENT, "user": f"asks {event.name}", "event": f"waits for {event.name}"}
                 label = whom.get(event.source, f"starts {event.name}")

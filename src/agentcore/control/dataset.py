@@ -82,7 +82,7 @@ def _converted(keys: Any, place: str) -> Plan:
 
 
 def read_cases(workflow: Workflow, plan: Plan) -> list[Case]:
-    """Every row is checked before any model is paid. A bad one is an error, since leaving it out would skew the score."""
+    """Every row is checked before any model is paid. A bad one is an error: leaving it out would skew the score."""
     rows = list(read_rows(plan.data, workflow.input, columns=plan.columns, decimal=plan.decimal, dates=plan.dates))
     if not rows:
         raise InputError(f"{plan.data} has no rows.")
@@ -139,9 +139,10 @@ def _columns(workflow: Workflow, plan: Plan, headers: dict[str, None]) -> tuple[
     given = {name: column for name, column in by_name.items() if name in scripted and name not in chosen}
     labels = chosen or {name: column for name, column in by_name.items() if name not in scripted}
     if not labels:
+        worked_out = ", ".join(name for name in names if name not in scripted)
         raise InputError(
             f"No column of {plan.data} is named after a field that the run works out. Say which holds the right"
-            f" answers with --label FIELD=COLUMN, for one of: {', '.join(name for name in names if name not in scripted)}."
+            f" answers with --label FIELD=COLUMN, for one of: {worked_out}."
         )
     return labels, given
 

@@ -67,7 +67,7 @@ async def deploy(
     why: str,
 ) -> Deployment:
     was = await stored.latest(runtime.store, workflow.name)
-    _check_terms(workflow, was, percent, min_runs)
+    _check_terms(workflow, was, percent, min_runs, dry_run)
     check_notes(by, why)
     deployment = Deployment(workflow.name, str(workflow.version), was.stable if was else None)
     gates = deployment.gates
@@ -92,14 +92,14 @@ async def deploy(
     return deployment
 
 
-def _check_terms(workflow: Workflow, was: Change | None, percent: float | None, min_runs: int) -> None:
+def _check_terms(workflow: Workflow, was: Change | None, percent: float | None, min_runs: int, dry_run: bool) -> None:
     if percent is not None and not 0 < percent <= 100:
         raise InputError("A canary takes more than 0 and at most 100 percent of new runs.")
     if not 1 <= min_runs <= 10**9:
         raise InputError("A canary must see at least 1 run, and at most a billion, before it is promoted.")
     if was is None and percent is not None:
         raise InputError(f"'{workflow.name}' has no stable version to compare a canary with. Deploy it whole first.")
-    if was is not None and was.canary not in (None, str(workflow.version)):
+    if was is not None and was.canary not in (None, str(workflow.version)) and not dry_run:
         raise RefusedError(f"Version {was.canary} of '{workflow.name}' is on trial. Promote it or roll it back first.")
 
 

@@ -64,7 +64,7 @@ def _without_order(value: Any) -> Any:
 
 
 def _subjects(workflow: Workflow) -> dict[str, Any]:
-    subjects = {}
+    subjects: dict[str, Any] = {}
     for file, text in workflow.files.items():
         suffix = "" if file == workflow.entry else f" (in {file})"
         keys = _plain(parse_yaml(text, file).value["fsm"])

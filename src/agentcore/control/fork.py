@@ -40,7 +40,7 @@ async def fork(
         raise InputError(f"Run '{original}' belongs to '{journal.summary.workflow}', not to '{workflow.name}'.")
     if values is not None and not (isinstance(values, Mapping) and values):
         raise InputError('The values of a fork must be an object that names fields, such as {"severity": "minor"}.')
-    run_id = new_run_id() if run_id is None else checked_run_id(run_id)
+    run_id = f"fork-{new_run_id()}" if run_id is None else checked_run_id(run_id)
     taken = InputError(f"The id '{run_id}' is taken. Choose another for the fork, or give none.")
     if await runtime.store.summary(run_id) is not None:
         raise taken
@@ -57,12 +57,14 @@ async def fork(
     comparison = Comparison(original, journal.versions, rerun)
     for recorded in decisions(journal.events[:step]):
         if (divergence := comparison.feed(_as_the_forks(recorded, setup.origin))) is not None:
-            if not rerun.events or values:
+            # Real effects must begin where they were asked for, or they would repeat what came before.
+            if not rerun.events or values or (effects and comparison.old.seq < step):
                 raise RefusedError(
                     f"On version {setup.workflow.version}, run '{original}' does not get as far as that step: in"
                     f" '{divergence.state}', {divergence.now}. {divergence.detail}".strip()
                 )
-            break  # the other version has gone its own way already, and this is where the fork begins
+            step = comparison.old.seq  # the other version has gone its own way already, so the fork begins here
+            break
     now, state = now_ms(), setup.workflow.states[rerun.run.state]
     timeout_at = 0 if rerun.run.delayed else moves.timeout_at(state, now)
     rerun.follow(e.Forked(original, step, timeout_at, moves.deadline_at(setup.workflow, now), by, at=now))

@@ -115,7 +115,7 @@ def _faults(
             else:
                 unanswered = True
         unanswered |= isinstance(event, e.Contributed) and event.via == "fallback"
-    wrong = [name for name, (_, value) in answers.items() if value != labels[name]]
+    wrong = [name for name, (_, value) in answers.items() if labels[name] not in (value, got[name])]
     for name in wrong:
         steps = workflow.states[answers[name][0]].steps
         checked = any(step.requirements[name].rules for step in steps if name in step.requirements)

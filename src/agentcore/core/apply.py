@@ -105,7 +105,7 @@ def _asked(run: Run, event: e.Asked) -> None:
 def _proposed(run: Run, event: e.Proposed) -> None:
     question = run.questions[event.request]
     _heard_agent(run, question, event.usage)
-    question.proposed = event.calls
+    question.proposed, question.proposer = event.calls, event.by
 
 
 def _called(run: Run, event: e.Called) -> None:

@@ -2,16 +2,17 @@
 
 The run begins a new visit to the state of the same name. It keeps what that visit had collected only where the new
 version asks the same thing of the same source. Whatever could repeat an effect, or let an old answer serve a new
-question, is refused, and a refusal changes nothing.
+question, is refused, and a refusal changes nothing. This file looks at where the run stands, and `past` at how it
+got there.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from agentcore.core import events as e
-from agentcore.core import moves, properties
-from agentcore.core.apply import apply
+from agentcore.core import moves
 from agentcore.core.decision import Decision
+from agentcore.core.past import Past, audit, in_new_terms
 from agentcore.core.reducer import advance
 from agentcore.core.run import Run
 from agentcore.core.validator import Rejection, check_rules
@@ -30,9 +31,12 @@ def migrate(
     input, context = _revalidated(old, new, run)
     moved = Decision(new, Run(run.id, input=input, context=context), now)
     kept = _kept_steps(old, run, moved)
-    _check_effects(old, new, run, history, kept)
+    past = audit(old, new, run.id, history, input)
+    again = [step for step in state.steps if step.index not in kept.values()]
+    _check_effects(old, new, run, past, kept, again)
+    _check_answers(moved, run, past, again)
     event = e.Migrated(new.hash, origin.binding, state.name, input, context, at=now)
-    event.counts = _audited_tallies(old, new, run, history, input)
+    event.counts = past.counts
     event.done, event.effects, event.chat_turns = tuple(kept.values()), origin.effects, new.chat_turns
     event.timeout_at, event.deadline_at = moves.timeout_at(state, now), moves.deadline_at(new, now)
     if run.blocked is None:  # a clock that is running, and that the new version leaves alone, runs on
@@ -69,7 +73,7 @@ def _revalidated(old: Workflow, new: Workflow, run: Run) -> tuple[Any, dict[str,
         input = clean_input(new.input, run.input)
     except InputError as error:
         raise RefusedError(f"Version {new.version} does not take its input: {error}.") from None
-    context = _in_new_terms(old, new, run.context)
+    context = in_new_terms(old, new, run.context)
     for name, value in context.items():
         field = new.context[name]
         try:
@@ -78,12 +82,6 @@ def _revalidated(old: Workflow, new: Workflow, run: Run) -> tuple[Any, dict[str,
         except Invalid as invalid:
             raise RefusedError(f"Version {new.version} does not take its value of {name}: {invalid}.") from None
     return input, context
-
-
-def _in_new_terms(old: Workflow, new: Workflow, context: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the fields that are gone, and with the starting value of each that is new."""
-    fresh = {name: value for name, value in new.initial_context.items() if name not in old.context or value == []}
-    return fresh | {name: value for name, value in context.items() if name in new.context}
 
 
 def _kept_steps(old: Workflow, run: Run, moved: Decision) -> dict[int, int]:
@@ -140,40 +138,50 @@ def _values_stand(step: Step, run: Run, moved: Decision) -> bool:
     return True
 
 
-def _check_effects(old: Workflow, new: Workflow, run: Run, history: Sequence[e.Event], kept: dict[int, int]) -> None:
+def _check_answers(moved: Decision, run: Run, past: Past, again: Sequence[Step]) -> None:
+    """What a person said must still mean what it meant, and nothing else may come to pass for a person's word."""
+    version, context = moved.workflow.version, moved.run.context
+    asked_again = {name for step in again for name in step.requirements}
+    for name in sorted(past.misfits & context.keys() - asked_again):
+        raise RefusedError(
+            f"Version {version} takes {name} from a person, and this run's value did not come from that role in"
+            " answer to that question."
+        )
+    for was, now in ((run.context, context), (run.input, moved.run.input)) if past.answered else ():
+        for name in sorted(was.keys() & now.keys()) if isinstance(was, dict) else ():
+            if was[name] != now[name]:
+                raise RefusedError(f"Version {version} would alter {name}, on which a person's answer may rest.")
+
+
+def _check_effects(
+    old: Workflow, new: Workflow, run: Run, past: Past, kept: dict[int, int], again: Sequence[Step]
+) -> None:
     """No effect that has finished may come round again merely because of the move."""
     before, state = old.states[run.state], new.states[run.state]
-    acted, acted_here = _finished_effects(run, history)
-    again = [step for step in state.steps if step.index not in kept.values()]
     could_act = any(step.source in ("tool", "workflow") or (step.source == "agent" and state.tools) for step in again)
-    for name, step_index in sorted(acted_here):
+    for name, step_index in sorted(past.acted_here):
         if step_index not in kept and could_act:
             raise RefusedError(
                 f"'{name}' has already had its effect in '{run.state}', and version {new.version} would collect that"
                 " step afresh, which could repeat it."
             )
     left = [step for step in before.steps if step.index not in run.done]
-    newly_ahead = _actors_ahead(new, state, again) - _actors_ahead(old, before, left)
-    for name in sorted(acted & newly_ahead):
-        raise RefusedError(f"'{name}' has already had its effect, and version {new.version} has it still ahead.")
+    for ahead in sorted(_actors_ahead(new, state, again) - _actors_ahead(old, before, left)):
+        for name in sorted(past.acted):
+            if name == ahead or _is_renamed(old, name, new, ahead):
+                alias = "" if name == ahead else f", as '{ahead}'"
+                raise RefusedError(
+                    f"'{name}' has already had its effect, and version {new.version} has it still ahead{alias}."
+                )
 
 
-def _finished_effects(run: Run, history: Sequence[e.Event]) -> tuple[set[str], set[tuple[str, int]]]:
-    """The tools and child workflows that have acted: all of them, and those of the present visit with their step."""
-    unsent = {question.call.key for question in run.questions.values() if question.call}
-    ever, now = set[str](), set[tuple[str, int]]()
-    for event in history:
-        if isinstance(event, e.Moved):
-            now = set()
-        elif isinstance(event, e.Migrated):
-            now = {(name, step) for name, _ in now for step in event.done}  # the steps were numbered anew
-        elif isinstance(event, e.Called) and event.effect != "read" and event.key not in unsent:
-            ever.add(event.tool)
-            now.add((event.tool, event.step))
-        elif isinstance(event, e.Asked) and event.source == "workflow":
-            ever.add(event.name)
-            now.add((event.name, event.step))
-    return ever, now
+def _is_renamed(old: Workflow, old_name: str, new: Workflow, new_name: str) -> bool:
+    was, now = old.tools.get(old_name), new.tools.get(new_name)
+    if was is None or now is None or now.effect == "read":
+        return False
+    if was.binding is None or now.binding is None:  # the host binds it by name, so there is no telling
+        return old_name not in new.tools and new_name not in old.tools
+    return repr(was.binding) == repr(now.binding)
 
 
 def _actors_ahead(workflow: Workflow, state: State, steps: Sequence[Step]) -> set[str]:
@@ -191,34 +199,3 @@ def _actors_ahead(workflow: Workflow, state: State, steps: Sequence[Step]) -> se
                 frontier.append(target := workflow.states[edge.to_state])
                 found |= actors(target, target.steps)
     return found
-
-
-def _audited_tallies(old: Workflow, new: Workflow, run: Run, history: Sequence[e.Event], input: Any) -> dict[str, int]:
-    """Walk the run's past under the new version's properties, and return its `atMost` tallies."""
-    past, counts = Run(run.id), dict[str, int]()
-    unsent = {question.call.key for question in run.questions.values() if question.call}
-    counted: dict[str, tuple[str, ...]] = {}
-
-    def then(path: list[str]) -> Decision:
-        context = _in_new_terms(old, new, past.context)
-        return Decision(new, Run(run.id, input=input, context=context, path=path, counts=counts), past.now)
-
-    for event in history:
-        question = past.questions.get(event.request) if isinstance(event, e.Called) else None
-        is_new_call = question is None or question.call is None
-        apply(past, event)
-        d = None
-        if isinstance(event, e.Started | e.Moved):
-            if past.state in new.states and new.states[past.state].entry_properties:
-                d = then(past.path[:-1])
-                properties.allows_entry(d, new.states[past.state], d.run.context, past.excused)
-        elif isinstance(event, e.Called) and is_new_call and event.key not in unsent and event.tool in new.tools:
-            for tally in counted.get(event.key, ()):  # the tool refused, and the key was used for other arguments
-                counts[tally] -= 1
-            d = then(past.path)
-            counted[event.key] = properties.tallies_for_call(d, new.tools[event.tool], event.args, event.request)
-            for tally in counted[event.key]:
-                counts[tally] = counts.get(tally, 0) + 1
-        if d is not None and (breach := d.run.blocked or d.run.failure) is not None:
-            raise RefusedError(f"Its history does not fit version {new.version}. {breach.reason}")
-    return counts

@@ -77,6 +77,7 @@ class Question(Struct, gc=False):
     call: Call | None = None
     calls_made: int = 0
     proposed: tuple[ToolUse, ...] = ()  # the first is the one in hand
+    proposer: str = ""  # the model that asked for those
     turns: tuple[Turn, ...] = ()
     attempts: dict[str, int] | None = None  # bad answers, by model
     spent: tuple[str, ...] = ()  # models with no attempts left

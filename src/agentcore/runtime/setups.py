@@ -133,7 +133,7 @@ class Setups:
         """For a run that starts here."""
         setup = None if script else self._fresh.get((workflow.hash, workflow.folder))
         if setup is None:
-            hosted = sorted({name for member in _family(workflow) for name in member.tools if name in self._host})
+            hosted = sorted({name for member in family(workflow) for name in member.tools if name in self._host})
             binding = Binding(workflow.hash, str(workflow.folder), hosted=tuple(hosted), tools_file=self._tools_file)
             setup = self._build(workflow, self._with_own_models(msgspec.structs.replace(binding, script=script)), True)
             if not script and not setup.problem:
@@ -160,6 +160,8 @@ class Setups:
         binding = msgspec.structs.replace(old.binding, workflow=workflow.hash, folder=str(workflow.folder), fork=fork)
         if self._router.labels:
             binding = self._with_own_models(msgspec.structs.replace(binding, script=None))
+        if binding.script is not None and fork.stubbed:
+            binding = msgspec.structs.replace(binding, hosted=())  # a script would call these for real
         if binding.hosted and self._tools_file:
             binding = msgspec.structs.replace(binding, tools_file=self._tools_file)
         return self._build(workflow, binding, workflow.hash != old.workflow.hash)
@@ -235,7 +237,7 @@ class Setups:
         if missing and not stubbed:
             raise SetupError(f"The run began with its program's own {', '.join(missing)}. Pass tools= or --tools.")
         bound = []
-        for member in _family(workflow):
+        for member in family(workflow):
             specs = member.tools
             own = {name: tool for name, tool in host.items() if name in binding.hosted or not _in_file(member, name)}
             if binding.script is not None:
@@ -267,8 +269,8 @@ def _in_file(workflow: Workflow, tool: str) -> bool:
     return tool in workflow.tools and workflow.tools[tool].binding is not None
 
 
-def _family(workflow: Workflow) -> Iterator[Workflow]:
+def family(workflow: Workflow) -> Iterator[Workflow]:
     yield workflow
     children = (step.child.workflow for state in workflow.states.values() for step in state.steps if step.child)
     for child in dict.fromkeys(children):
-        yield from _family(child)
+        yield from family(child)

@@ -75,7 +75,8 @@ _CHOICES = {"status": tuple(map(str, Status)), "inbox": ("any", "question", "blo
 def standing(run: Run) -> Row:
     """The columns that say who or what the run is waiting for."""
     roles = [question.name for question in open_to_people(run)]
-    roles += [f"agent:{question.name}" for question in open_to_outside_agents(run)]
+    if not run.origin.fork:  # an outside agent has hands of its own, so it works on a fork only when given its id
+        roles += [f"agent:{question.name}" for question in open_to_outside_agents(run)]
     return (status(run).value, *(attention(run) or (None, "", "")), f" {' '.join(roles)} " if roles else "")
 
 

@@ -17,7 +17,8 @@ model call that they belong to; the latency of `ended` is the run's age. A run i
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 
 from agentcore.core import events as e
 from agentcore.core.outcomes import Usage
@@ -33,16 +34,25 @@ ON CONFLICT (period, workflow, version, metric, state, source, detail) DO UPDATE
     cost_usd = tallies.cost_usd + excluded.cost_usd, latency_ms = tallies.latency_ms + excluded.latency_ms
 """
 
+_NONE: Mapping[str, str] = MappingProxyType({})
+
 Scope = tuple[int, str, str]  # period, workflow, version
 Key = tuple[str, str, str, str]  # metric, state, source, detail
 Marks = tuple[Scope, list[Key], list[tuple[Key, int, float, int]]]
 
 
-def marks(workflow: Workflow, run: Run, state: str, events: Iterable[e.Event]) -> Marks:
-    """What these events add, given that they begin in `state`."""
+def open_proposals(run: Run) -> dict[str, str]:
+    """For each request with calls that have no verdict yet, the model that asked for them."""
+    return {question.id: question.proposer for question in run.questions.values() if question.proposed}
+
+
+def marks(
+    workflow: Workflow, run: Run, state: str, events: Iterable[e.Event], proposals: Mapping[str, str] = _NONE
+) -> Marks:
+    """What these events add, given that they begin in `state` with these `open_proposals`."""
     keys: list[Key] = []
     amounts: list[tuple[Key, int, float, int]] = []
-    proposer = "(tool)"
+    proposers = dict(proposals)
 
     def charge(usage: Usage) -> None:
         amounts.append((keys[-1], usage.input_tokens + usage.output_tokens, usage.cost_usd, usage.latency_ms))
@@ -53,7 +63,7 @@ def marks(workflow: Workflow, run: Run, state: str, events: Iterable[e.Event]) -
             continue  # the commonest, and they count for nothing
         if type(event) is e.Moved:
             keys.append(("moved", state, "", event.to))
-            state, proposer = event.to, "(tool)"
+            state = event.to
         elif type(event) is e.Contributed:
             if event.via == "fallback":
                 keys.append(("fallback", state, "", ""))
@@ -68,16 +78,18 @@ def marks(workflow: Workflow, run: Run, state: str, events: Iterable[e.Event]) -
             keys.append(("ended", state, "", how))
             amounts.append((keys[-1], 0, 0.0, run.now - run.started_at))
         elif type(event) is e.Rejected:
-            source = proposer if event.tool else "(tool)" if event.key else event.by or "(event)"
+            giver = "(tool)" if event.key else event.by or "(event)"
+            source = proposers.get(event.request, "(tool)") if event.tool else giver
             keys.append(("rejected", state, source, event.kind))
             if event.usage:
                 charge(event.usage)
         elif type(event) is e.Proposed:
-            keys.append(("proposed", state, proposer := event.by, ""))
+            proposers[event.request] = event.by
+            keys.append(("proposed", state, event.by, ""))
             if event.usage:
                 charge(event.usage)
         elif type(event) is e.Returned:
-            keys.append(("accepted", state, proposer, ""))
+            keys.append(("accepted", state, proposers.get(event.request, "(tool)"), ""))
         elif type(event) is e.Blocked:
             keys.append(("blocked", state, "", event.cause))
         elif type(event) is e.Migrated:
