@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
+from tests.cli.forked import agentcore
 from tests.cli.workflows import FILES
-from tests.commands import COMMAND, agentcore, environment
+from tests.commands import COMMAND, environment
 from tests.local_model import local_model  # noqa: F401
 
 

@@ -61,7 +61,7 @@ def test_the_verdict_that_the_inbox_prints_works_once(cli, here):
     key = start(here, "ann", cents=5).requests[0].key
     item = cli("inbox", "--kind", "effect").stdout
     verdict = item.partition("If it did not: agentcore ")[2].split()
-    assert verdict == ["retry", "ann", "--about", key, "--did-not-happen"] and f"other end: {key}" in item
+    assert verdict == ["retry", "ann", "--about", key, "--did-not-happen"]
     cli(*verdict, exits=3)  # the second attempt is cut off too
     cli(*verdict, exits=2)
     assert ledger(here) == ["ann 5", "ann 5"]

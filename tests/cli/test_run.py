@@ -26,7 +26,7 @@ def test_a_run_prints_one_line_of_json_and_its_id_starts_no_second(cli, here):
     assert json_lines(first) == [
         {"id": "r1", "version": 1, "status": "finished", "state": "done", "path": path, "context": context}
     ]
-    again = cli("run", "pay.yaml", "--input", "@-", "--id", "r1", "--json", stdin='{"name": "Zoë", "cents": 5}')
+    again = cli("run", "pay.yaml", "--input", "@-", "--id", "r1", "--json", stdin='\ufeff{"name": "Zoë", "cents": 5}')
     assert (again.stdout, again.stderr, ledger(here)) == (first.stdout, "", ["Zoë 5"])
 
 
@@ -49,6 +49,13 @@ def test_control_characters_from_outside_never_reach_the_terminal(cli):
     for done in (cli("run", "pay.yaml", "--input", given, "--id", "r", exits=3), cli("show", "r"), cli("inbox")):
         shown = done.stdout + done.stderr
         assert "\\x1b[2J\\u202e[red]" in shown and "\x1b" not in shown and "\n→ done" not in shown
+        assert "│ → done" in shown
+
+
+def test_a_locale_without_a_character_loses_no_result(spawn):
+    given = '{"name": "Zoë", "cents": 5}'
+    process = spawn("run", "pay.yaml", "--input", given, env={"PYTHONIOENCODING": "ascii"})
+    assert "paid Zo\\xeb" in process.communicate()[0] and process.returncode == 0
 
 
 def test_a_reader_of_the_trace_that_goes_away_does_not_stop_the_run(spawn, here):
@@ -90,6 +97,7 @@ def test_a_released_name_runs_in_place_of_a_file(cli, here):
     [
         (("missing.yaml",), "missing.yaml"),
         (("pay.yaml", "--input", "{name}"), "--input is not JSON"),
+        (("pay.yaml", "--input", "@tools.py"), "--input @tools.py is not JSON"),
         (("pay.yaml", "--input", '{"nme": "a", "cents": 0}'), "input.name is missing"),
         (("pay.yaml", "--each", "rows.csv", "--id", "a"), "--each takes inputs and ids from its file"),
         ((INCIDENT_FILE, "--input", '{"alert": "slow"}'), "--model anthropic:"),

@@ -100,6 +100,13 @@ def test_the_progress_bar_stays_out_of_redirected_results(terminal, here):
     assert [line.split()[:2] for line in batch.process.stdout] == [["a", "finished"], ["b", "finished"]]
 
 
+def test_results_on_the_terminal_go_above_the_bar_and_hold_no_escape_or_markup(terminal, here):
+    (here / "rows.csv").write_text("id,name,cents\nfirst,\x1b]0;x\x07[red]:smile:,500\n")
+    batch = terminal("run", "pay.yaml", "--each", "rows.csv")
+    assert batch.exit_code() == 3
+    assert "\rfirst  waiting in approve  Pay \\x1b]0;x\\x07[red]:smile:?\r\n" in batch.text
+
+
 def test_work_keeps_running_until_it_is_interrupted(terminal):
     worker = terminal("work")
     worker.expect("Working until stopped.")

@@ -5,7 +5,9 @@ from xml.etree import ElementTree
 import pytest
 
 from agentcore import FakeLLMClient, InputError, run
-from tests.commands import agentcore, environment, json_lines
+from tests import commands
+from tests.cli.forked import agentcore
+from tests.commands import environment, json_lines
 from tests.scenarios.workflows import REFUND
 
 SCENARIOS = """\
@@ -60,7 +62,7 @@ def test_generated_scenarios_cover_every_edge(folder):
 def test_a_fuzz_failure_is_the_same_in_another_process_and_is_saved(folder):
     (folder / "refund.yaml").write_text(REFUND.replace("delay: 3h", 'guards: "context.cents < 5000"'))
     command = ("fuzz", "refund.yaml", "--runs", 200, "--seed", 7, "--save", "--json")
-    first, second = (agentcore(*command, cwd=folder, exits=1, env={"PYTHONHASHSEED": seed}) for seed in "12")
+    first, second = (commands.agentcore(*command, cwd=folder, exits=1, env={"PYTHONHASHSEED": seed}) for seed in "12")
     assert first.stdout == second.stdout
     assert json_lines(first)[0]["failures"][0]["scenario"]["answers"] == {"decide": [{"cents": 5000}]}
     assert "1 passed" in agentcore("test", "refund.fuzz.test.yaml", cwd=folder).stdout

@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
@@ -88,6 +89,8 @@ def agentcore() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a result must not be lost for a character that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         agentcore(prog_name="agentcore")
     except (AgentcoreError, OSError) as error:

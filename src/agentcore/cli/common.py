@@ -29,7 +29,7 @@ FAILED, BAD_INPUT, UNFINISHED = 1, 2, 3
 DEFAULT_DB = ".agentcore/runs.db"
 
 # Control characters and direction overrides: with them, a model's text could redraw the screen.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -131,10 +131,13 @@ def json_argument(text: str, name: str) -> Any:
     """JSON as typed, or from `@FILE`, or from standard input with `@-`."""
     from agentcore.spec.yamltext import read_text
 
-    source = sys.stdin.read() if text == "@-" else read_text(Path(text[1:])) if text.startswith("@") else text
+    is_file = text.startswith("@")
+    source = sys.stdin.buffer.read() if text == "@-" else read_text(Path(text[1:])) if is_file else text
     try:
         return json.loads(source)
     except (ValueError, RecursionError) as error:
+        if is_file:
+            raise InputError(f"{name} {text} is not JSON: {error}.") from None
         raise InputError(f'{name} is not JSON: {error}. Write it like \'{{"key": "value"}}\', or give @FILE.') from None
 
 
@@ -152,16 +155,16 @@ def emit(value: Any) -> None:
     """One result, as a line of JSON on standard output."""
     import msgspec
 
-    click.echo(json.dumps(msgspec.to_builtins(value)))
+    say(json.dumps(msgspec.to_builtins(value)))
 
 
 def say(text: object = "") -> None:
-    click.echo(safe(text))
+    click.echo(safe(text), sys.stdout)  # click's own choice of stream would go round a progress bar's
 
 
 def warn(text: object) -> None:
     try:
-        click.echo(safe(text), err=True)
+        click.echo(safe(text), sys.stderr)
     except BrokenPipeError:
         _discard(sys.stderr)
 

@@ -101,7 +101,7 @@ def _question_to_show(run: Run, request_id: str | None, db: str) -> Request:
         return meant[0]
     if not questions:
         raise RefusedError(f"Run '{run.id}' has no open question. It is {run.status} in '{run.state}'.")
-    lines = [line for request in questions for line in (request.text, *steps_for(run, request, db))]
+    lines = [line for request in questions for line in (common.one_line(request.text), *steps_for(run, request, db))]
     raise InputError("\n".join(["Give the id of an open request and its values. This run is asking:", *lines]))
 
 

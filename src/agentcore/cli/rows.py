@@ -38,7 +38,7 @@ row_options = options(
 )  # fmt: skip
 
 
-def outage_notice() -> Listener:
+def outage_notice(advice: str = "") -> Listener:
     """For `Runtime.watch`: without it, runs that wait for a model would look like a hang."""
     told = False
 
@@ -46,7 +46,7 @@ def outage_notice() -> Listener:
         nonlocal told
         if not told and isinstance(event := events[0] if events else None, Unreachable) and not event.permanent:
             told = True
-            warn(f"No model answered, so runs wait for one to come back. {event.reason}")
+            warn(f"No model answered, so runs wait for one to come back. {event.reason}{advice}")
 
     return listen
 
@@ -61,6 +61,7 @@ async def run_rows(
 ) -> int:
     """`print_run` prints each row that has a run. Returns the exit code."""
     tally, earlier = Counter[str](), 0
+    batch.runtime.watch(outage_notice("\nIf it is only slow, as a local model is, start again with --concurrency 2."))
     try:
         with _progress(count) as advance:
             async with aclosing(batch.results(rows)) as results:
@@ -102,8 +103,8 @@ def _progress(count: Callable[[], int]) -> Iterator[Callable[[], None]]:
 
     parts = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
     # Results that go to the terminal are printed above the bar. Those that go to a file must stay there.
-    with progress.Progress(
-        *parts, console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
+    out = console(stderr=True)
+    out.soft_wrap = True
+    with progress.Progress(*parts, console=out, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task("rows", total=count())
         yield lambda: bar.advance(task)

@@ -63,7 +63,6 @@ async def run(
         if each is not None:
             rows = read_rows(each, stable.input, columns=columns, decimal=decimal, dates=dates)
             batch = Batch(runtime, target, file_digest(each), concurrency=concurrency, script=answers)
-            runtime.watch(outage_notice())
             count = partial(count_rows, each, stable.input, columns=columns)
             return await run_rows(batch, rows, count, partial(_print_row, as_json), db, as_json)
         asks = on_a_terminal() and not as_json
@@ -89,5 +88,5 @@ def _print_row(as_json: bool, result: RowResult) -> None:
     if as_json:
         emit(run.to_json())
     else:
-        words = common.one_line(run.reason or run.text) or quote(run.context)
-        say(f"{run.id}  {run.status} in {run.state}  {words}")
+        lead = f"{run.id}  {run.status} in {run.state}  "
+        say(lead + common.one_line(run.reason or run.text or quote(run.context), len(lead)))

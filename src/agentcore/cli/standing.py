@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from agentcore.cli.common import DEFAULT_DB, UNFINISHED, console, emit, safe, say, warn
+from agentcore.cli.common import DEFAULT_DB, UNFINISHED, console, emit, one_line, safe, say, warn
 from agentcore.cli.trace import print_text
 from agentcore.core.explain import quote
 from agentcore.runtime.runtime import Runtime
@@ -63,7 +63,10 @@ async def next_steps(runtime: Runtime, run: Run, db: str) -> list[str]:
     steps = own_steps(run, db)
     for owner, request in await open_requests(runtime, run):
         if owner is not run:
-            steps += [f"Its child {owner.id} is {owner.status}. {request.text}", *steps_for(owner, request, db)]
+            steps += [
+                f"Its child {owner.id} is {owner.status}. {one_line(request.text)}",
+                *steps_for(owner, request, db),
+            ]
     if run.status == "running":
         problem = (await runtime.setups.stored((await runtime.store.existing(run.id)).binding)).problem
         steps.append(f"It cannot be carried on here. {problem}" if problem else f"To carry on: {command('work', db)}")
@@ -92,7 +95,6 @@ def steps_for(run: Run, request: Request, db: str) -> list[str]:
             about = ("--about", request.about)
             happened = (*about, "--happened", "--result", _json_blank(request))
             return [
-                f"The call's key, to look for at the other end: {request.key}",
                 f"If it happened: {command('retry', db, run.id, options=happened)}",
                 f"If it did not: {command('retry', db, run.id, options=(*about, '--did-not-happen'))}",
             ]

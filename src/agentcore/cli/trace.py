@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from agentcore.cli.common import safe
-from agentcore.core.events import Called, Event, Moved
+from agentcore.core.events import Called, Event, Finished, Moved
 from agentcore.core.explain import Line, Tone, describe
 from agentcore.core.run import Run
 from agentcore.runtime.engine import Listener
@@ -43,20 +43,25 @@ def _print_head(out: Console, line: Line, margin: str) -> None:
 
 
 def print_text(out: Console, lead: Text | str, text: str, style: str = "") -> None:
-    """Later lines stay indented, so a model's text cannot pass for an entry. Only a terminal gets wrapped lines."""
-    lead, body = Text(lead, "dim") if isinstance(lead, str) else lead, Text(safe(text), style)
-    lines = body.wrap(out, max(out.width - len(lead), 20)) if out.is_terminal else body.split(allow_blank=True)
+    """Later lines hang behind a rule, so that a customer's text cannot pass for an entry, a value or a command.
+
+    Only a terminal gets wrapped lines.
+    """
+    lead, body = Text(lead, "dim") if isinstance(lead, str) else lead, Text(safe(text).rstrip(), style)
+    rule = Text(f"{' ' * len(lead)}│ ", "dim")
+    lines = body.wrap(out, max(out.width - len(rule), 20)) if out.is_terminal else body.split(allow_blank=True)
     for number, part in enumerate(lines):
-        part.rstrip()
-        out.print(Text.assemble(" " * max(len(lead), 2) if number else lead, part), soft_wrap=True)
+        line = Text.assemble(rule if number else lead, part)
+        line.rstrip()
+        out.print(line, soft_wrap=True)
 
 
 def live_trace(out: Console) -> Listener:
-    """For `Runtime.watch`. It leaves calls' keys to `show`, and a child run to its parent's lines."""
+    """For `Runtime.watch`. It leaves calls' keys to `show`, a child to its parent's lines, and the end to a report."""
 
     def listen(workflow: Workflow, run: Run, events: Sequence[Event]) -> None:
         for event in () if run.origin.parent else events:
-            if (line := describe(event)) is not None:
+            if not isinstance(event, Finished) and (line := describe(event)) is not None:
                 print_line(out, event, line._replace(details=()) if isinstance(event, Called) else line)
 
     return listen

@@ -9,7 +9,7 @@ import click
 from agentcore.batches import Row, count_rows, file_digest, read_rows
 from agentcore.cli import common
 from agentcore.cli.common import asynchronous, emit, open_runtime, say, warn
-from agentcore.cli.rows import outage_notice, row_options, run_rows
+from agentcore.cli.rows import row_options, run_rows
 from agentcore.cli.scripts import read_script, script_options
 from agentcore.errors import AgentcoreError, InputError
 from agentcore.runtime.batch import Batch, RowResult
@@ -51,7 +51,6 @@ async def triage(
     columns = _with_body_column(data, rules, columns)
     rows = _allowing_empty_bodies(read_rows(data, rules.input, columns=columns, decimal=decimal, dates=dates))
     async with open_runtime(db, **settings) as runtime:
-        runtime.watch(outage_notice())
         batch = Batch(runtime, rules, file_digest(data), concurrency=concurrency, script=answers)
         count = partial(count_rows, data, rules.input, columns=columns)
         return await run_rows(batch, rows, count, partial(_print_ticket, as_json), db, as_json)
@@ -89,7 +88,7 @@ def _print_ticket(as_json: bool, result: RowResult) -> None:
         if as_json:
             emit({"id": ticket_id, "line": result.row.line, "status": result.run.status, "error": str(error)})
         else:
-            say(f"line {result.row.line}: {error}")
+            say(f"line {result.row.line}: {common.one_line(str(error))}")
         return
     if as_json:
         names = ("category", "priority", "queue", "sla_hours", "requires_human", "reply")

@@ -63,7 +63,7 @@ class Batch:
         concurrency: int = DEFAULT_CONCURRENCY,
         script: Script | None = None,
     ) -> None:
-        self._runtime = runtime
+        self.runtime = runtime
         self._workflow = workflow
         self._digest = digest
         self._concurrency = concurrency
@@ -74,8 +74,8 @@ class Batch:
 
     async def results(self, rows: Iterable[Row]) -> AsyncGenerator[RowResult, None]:
         """One result for each row, in order. Raises `SetupError` as soon as it is plain that no row can run."""
-        self._workflow = await loaded_once(self._runtime, self._workflow)
-        stable = await self._runtime.current(self._workflow)
+        self._workflow = await loaded_once(self.runtime, self._workflow)
+        stable = await self.runtime.current(self._workflow)
         window: deque[asyncio.Task[RowResult]] = deque()
         running, changed = set[asyncio.Task[RowResult]](), asyncio.Event()
         remaining = iter(rows)
@@ -119,7 +119,7 @@ class Batch:
             await asyncio.wait([namesake])  # so that the first row with an id is the one that gets it
         if row.problem:
             return RowResult(row, run_id, problem=row.problem)
-        runtime = self._runtime
+        runtime = self.runtime
         before = await runtime.store.summary(run_id)
         if before is not None and not before.seq:
             return RowResult(row, run_id, earlier=True)
@@ -132,7 +132,7 @@ class Batch:
         return RowResult(row, run_id, run, earlier=before is not None)
 
     async def _count_blocks(self, run: Run, before: RunSummary | None) -> None:
-        cause = (await self._runtime.store.existing(run.id)).cause if run.inbox == "blocked" else ""
+        cause = (await self.runtime.store.existing(run.id)).cause if run.inbox == "blocked" else ""
         if cause not in _NO_MODEL:
             self._blocks_in_a_row = 0
         elif before is None or cause == "outage":  # rows that a model always turns down must not bar the rest for good
