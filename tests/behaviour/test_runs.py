@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 import agentcore
@@ -27,6 +29,19 @@ async def test_an_id_that_exists_joins_its_run_and_different_input_is_an_error(o
         assert first.to_json() == again.to_json()
         with pytest.raises(agentcore.InputError, match="different input"):
             await runtime.run(SORTER, {"text": "b"}, run_id="one")
+
+
+async def test_two_processes_that_start_one_id_at_once_make_one_run(opened):
+    def small():
+        return agentcore.FakeLLMClient(respond=lambda request: {"size": "small"})
+
+    async with opened(model=small()) as one, opened(model=small()) as other:
+        same = await asyncio.gather(*(each.run(SORTER, {"text": "a"}, run_id="same") for each in (one, other)))
+        assert same[0].to_json() == same[1].to_json()
+        starts = [one.run(SORTER, {"text": "a"}, run_id="differs"), other.run(SORTER, {"text": "b"}, run_id="differs")]
+        ends = await asyncio.gather(*starts, return_exceptions=True)
+        assert {type(end) for end in ends} == {agentcore.Run, agentcore.InputError}
+        assert len(await one.runs()) == 2
 
 
 @pytest.mark.parametrize("run_id", ["", " a", "a/b", "a~1.0.0", "..", "a\nb", "x" * 201, 7])

@@ -7,7 +7,7 @@ import pytest
 
 from agentcore.core.outcomes import Outage, Reply, ToolUse, Usage
 from agentcore.errors import SetupError
-from agentcore.models import candidates, health
+from agentcore.models import candidates, health, timeouts
 from agentcore.models.client import LLMResponse, ModelUnavailableError, RequestRejectedError
 from agentcore.models.fake import FakeLLMClient
 from agentcore.models.router import Router
@@ -207,6 +207,24 @@ async def test_a_client_that_hangs_is_stopped(monkeypatch):
             await asyncio.Event().wait()
 
     assert (await ask(Hangs(), always(GOOD))).usage.failovers == (("Hangs", "no answer within 0.01 s"),)
+
+
+async def test_waiting_behind_calls_that_are_being_answered_is_no_time_out(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(timeouts, "time", clock)
+    for allows_queue in (True, False):
+        limit = timeouts.Timeouts(100, allows_queue=allows_queue)
+        first, queued = (asyncio.create_task(asyncio.Event().wait()) for _ in range(2))
+        limit.begin(first, 0)
+        limit.begin(queued, 0)
+        clock.monotonic = lambda: 90.0
+        assert not limit.end(first, answered=True)
+        for now, is_stopped in ((150.0, not allows_queue), (191.0, True)):
+            clock.monotonic = lambda now=now: now
+            limit.close()
+            limit._ring()
+            assert bool(queued.cancelling()) == is_stopped
+        first.cancel()
 
 
 async def test_a_secret_in_a_clients_exception_is_not_repeated(monkeypatch):

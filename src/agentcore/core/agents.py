@@ -26,7 +26,7 @@ def pursue(d: Decision, state: State, step: Step, request: str) -> None:
         if state.description.expressions:
             # An objective that cannot be written fails the state here, before anything is paid for.
             state.description.render(run.context, run.input, d.now)
-        d.emit(Asked(request, step.index, "agent", step.name, external=d.workflow.agents[step.name].external))
+        d.emit(Asked(request, "agent", step.name, step.index, external=d.workflow.agents[step.name].external))
 
 
 def has_the_word(run: Run, question: Question) -> bool:

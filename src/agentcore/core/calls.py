@@ -121,7 +121,7 @@ def _intend(
     tallies = properties.tallies_for_call(d, tool, args, request) if tool.properties else ()
     if run.failure is None:
         key = f"{run.nonce}-{run.visit}-{step_index}-{number}"
-        d.emit(Called(request, step_index, key, tool.name, effect_of(run, tool), args, tallies))
+        d.emit(Called(request, key, tool.name, step_index, effect_of(run, tool), args, tallies))
 
 
 def next_attempt(d: Decision, call: Call) -> Literal["call", "reconcile"] | None:
@@ -140,7 +140,7 @@ def _pursue_call(d: Decision, question: Question) -> None:
     if call is None or call.flying or question.until:
         return
     if attempt := next_attempt(d, call):
-        d.emit(Called(question.id, question.step, call.key, call.tool, call.effect, reconciling=attempt == "reconcile"))
+        d.emit(Called(question.id, call.key, call.tool, question.step, call.effect, reconciling=attempt == "reconcile"))
     else:
         d.fail("effect" if call.doubtful else "tool", f"Tool '{call.tool}' failed: {call.reason}", question.id)
 

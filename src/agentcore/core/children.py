@@ -25,7 +25,7 @@ def pursue(d: Decision, state: State, step: Step, request: str) -> None:
             inputs = _inputs(d, child)
         except InputError as error:
             return d.fail("child", f"'{step.name}' cannot be started: {error}", request)
-        d.emit(Asked(request, step.index, "workflow", step.name, inputs=inputs, window=child.max_parallel))
+        d.emit(Asked(request, "workflow", step.name, step.index, inputs=inputs, window=child.max_parallel))
     question = d.run.questions.get(request)
     if question is None or question.children is None or question.children.running:
         return None

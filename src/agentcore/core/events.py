@@ -62,9 +62,9 @@ class Asked(_Event):
     """A request to an agent, a person, another system or child runs. It counts as one exchange."""
 
     request: str
-    step: int
     source: SourceKind
     name: str
+    step: int = 0
     text: str = ""  # the question that a person sees
     external: bool = False
     inputs: list[Any] | None = None  # one for each child
@@ -84,10 +84,10 @@ class Called(_Event):
     """The intent to call a tool. Every attempt has one, with the same key."""
 
     request: str
-    step: int
     key: str
     tool: str
-    effect: Effect
+    step: int = 0
+    effect: Effect = "once"
     args: dict[str, Any] = {}
     counts: tuple[str, ...] = ()  # the `atMost` tallies that this key adds to
     reconciling: bool = False

@@ -106,7 +106,7 @@ def _settled(d: Decision) -> bool:
 def _ask_outsider(d: Decision, state: State, step: Step, request: str) -> None:
     if request not in d.run.questions and may_ask(d, state, request):
         text = state.description.render(d.run.context, d.run.input, d.now) if step.source == "user" else ""
-        d.emit(Asked(request, step.index, step.source, step.name, text))
+        d.emit(Asked(request, step.source, step.name, step.index, text))
 
 
 def _await_event(d: Decision, state: State, step: Step, request: str) -> None:

@@ -14,6 +14,8 @@ from agentcore.spec.expressions import ExpressionError
 from agentcore.spec.fields import Field, Invalid, clean_json
 from agentcore.spec.workflow import Requirement, Rule, Step
 
+_PLAIN = frozenset({dict, str, int, float, bool, type(None)})
+
 
 class Rejection(Exception):
     def __init__(self, kind: RejectionKind, reason: str) -> None:
@@ -42,7 +44,7 @@ class Changes(Struct, gc=False):
     def _append(self, name: str, field: Field, value: Any, context: Mapping[str, Any]) -> None:
         assert field.of is not None
         try:
-            items = [field.of.clean(item) for item in (value if isinstance(value, list | tuple) else (value,))]
+            items = [field.of.clean(item) for item in (value if isinstance(value, (list, tuple)) else (value,))]
         except Invalid:
             if field.of.type != "list":
                 raise
@@ -144,12 +146,13 @@ def storable(d: Decision, step: Step, offered: Any) -> Any:
 
 def by_name(step: Step, value: Any) -> Any:
     """A mapping supplies fields by name. Anything else is the value of the single field asked for."""
-    if not isinstance(value, dict | str | int | float | None):
+    if type(value) not in _PLAIN:
         value = plain(value)
     if len(step.requirements) != 1:
         return value
-    ((name, requirement),) = step.requirements.items()
+    (name,) = step.requirements
     if isinstance(value, dict):
+        requirement = step.requirements[name]
         if name in value or not (value or requirement.required):
             return value
         if requirement.field.type not in ("object", "map", "json") and not requirement.field.append:

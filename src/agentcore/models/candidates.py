@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import contextvars
+import math
 import time
 import weakref
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any
 
@@ -20,6 +22,7 @@ from agentcore.models.fake import FakeLLMClient
 from agentcore.models.health import Breaker, Slots
 from agentcore.models.prices import cost_at
 from agentcore.models.providers import ProviderClient
+from agentcore.models.timeouts import Timeouts
 from agentcore.spec.expressions import ExpressionError
 
 DEFAULT_TIMEOUT_MS = 120_000
@@ -40,12 +43,16 @@ class Candidate:
         self.client = client
         self.is_fake = isinstance(client, FakeLLMClient)
         self.breaker = _breaker_of(client)
-        self._turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        timeout_ms = client.spec.timeout_ms if isinstance(client, ProviderClient) else None
+        seconds = math.inf if self.is_fake else (timeout_ms or DEFAULT_TIMEOUT_MS) / 1000
+        self._timeouts = Timeouts(seconds, allows_queue=timeout_ms is None)
         self._threads: ThreadPoolExecutor | None = None
         self._complete: Callable[[LLMRequest], Awaitable[Any]] = client.complete
-        if not iscoroutinefunction(client.complete):
-            # Waiting for a thread must not use up the time-out.
-            self._complete, self._turn = self._complete_in_thread, Slots(_THREADS)
+        self.call: Callable[[LLMRequest], Awaitable[tuple[Any, Usage | None]]] = self._through
+        if isinstance(client, ProviderClient):
+            self.call = partial(self._call_provider, client)
+        elif not iscoroutinefunction(client.complete):
+            self.call, self._complete = partial(self._call_in_turn, Slots(_THREADS)), self._complete_in_thread
 
     def check(self, *, needs_price: bool) -> None:
         client = self.client
@@ -58,12 +65,6 @@ class Candidate:
                 "maxCostUsd is set, but its price is not known. Give the client a price attribute: "
                 "dollars per million tokens, as (input, output)."
             )
-
-    async def call(self, request: LLMRequest) -> tuple[Any, Usage | None]:
-        if isinstance(self.client, ProviderClient):
-            return await self._call_provider(self.client, request)
-        async with self._turn:
-            return await self._through(self.breaker, request, None if self.is_fake else DEFAULT_TIMEOUT_MS)
 
     def blame(self, error: Exception, breaker: Breaker, *, probe: bool = False, took_s: float = 0.0) -> Exception:
         """Tells the breaker what an exception from the client means, and returns the one to raise."""
@@ -80,6 +81,7 @@ class Candidate:
         return ModelUnavailableError(reason)
 
     async def aclose(self) -> None:
+        self._timeouts.close()
         if isinstance(self.client, ProviderClient):
             await self.client.aclose()
         if self._threads:
@@ -92,27 +94,35 @@ class Candidate:
         if breaker.is_resting():  # checked again after the queue, since it may open while this call waits
             raise ModelUnavailableError(breaker.reason)
         await client.connect(endpoint)  # before the clock starts
-        limit, timeout_ms = spec.max_concurrency or DEFAULT_CONCURRENCY, spec.timeout_ms or DEFAULT_TIMEOUT_MS
+        limit = spec.max_concurrency or DEFAULT_CONCURRENCY
         async with _endpoint_slots.setdefault((endpoint, limit), Slots(limit)):
             async with breaker.first_calls:
                 if not breaker.has_answered:
-                    return await self._through(breaker, request, timeout_ms)
-            return await self._through(breaker, request, timeout_ms)
+                    return await self._through(request, breaker)
+            return await self._through(request, breaker)
 
-    async def _through(self, breaker: Breaker, request: LLMRequest, timeout_ms: int | None) -> tuple[Any, Usage | None]:
+    async def _call_in_turn(self, threads: Slots, request: LLMRequest) -> tuple[Any, Usage | None]:
+        async with threads:  # waiting for a thread must not use up the time-out
+            return await self._through(request)
+
+    async def _through(self, request: LLMRequest, breaker: Breaker | None = None) -> tuple[Any, Usage | None]:
+        breaker, task = breaker or self.breaker, asyncio.current_task()
+        assert task is not None
         probe = breaker.is_open
         if probe and not breaker.begin_probe():
             raise ModelUnavailableError(breaker.reason)
         began = time.monotonic()
-        limit = asyncio.timeout(None if timeout_ms is None else timeout_ms / 1000)
+        self._timeouts.begin(task, began)
         try:
-            async with limit:
-                said = await self._complete(request)
-        except Exception as error:
-            late = ModelUnavailableError(f"no answer within {(timeout_ms or 0) / 1000:g} s")
-            cause = late if limit.expired() else error
-            raise self.blame(cause, breaker, probe=probe, took_s=time.monotonic() - began) from None
+            said = await self._complete(request)
+        except BaseException as error:
+            if self._timeouts.end(task) and not task.cancelling():
+                error = ModelUnavailableError(f"no answer within {self._timeouts.seconds:g} s")
+            if not isinstance(error, Exception):
+                raise
+            raise self.blame(error, breaker, probe=probe, took_s=time.monotonic() - began) from None
         else:
+            self._timeouts.end(task, answered=True)
             breaker.answered(probe=probe)
         finally:
             if probe:
@@ -123,10 +133,12 @@ class Candidate:
         usage = said.usage if isinstance(said, LLMResponse) else None
         if self.is_fake:
             return usage
-        usage = usage or Usage()
+        latency_ms = round(took_s * 1000)
+        if usage is None:
+            return Usage(latency_ms=latency_ms) if latency_ms else None
         price = getattr(self.client, "price", None)
         cost_usd = usage.cost_usd or (cost_at(price, usage) if price else 0.0)
-        return structs.replace(usage, cost_usd=cost_usd, latency_ms=round(took_s * 1000))
+        return structs.replace(usage, cost_usd=cost_usd, latency_ms=latency_ms)
 
     async def _complete_in_thread(self, request: LLMRequest) -> Any:
         # Not the loop's own pool, where calls that hang would starve name lookups.

@@ -45,6 +45,8 @@ class Breaker:
         self._probing_since = None
 
     def answered(self, *, probe: bool) -> None:
+        if self.has_answered and not self.failures:
+            return
         # A call that began before the breaker opened says nothing about a `retry-after` that came since.
         with self._lock:
             self.has_answered = True

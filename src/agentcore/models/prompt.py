@@ -49,10 +49,10 @@ class Prompt:
         self._input = run.input
         self._turns = ask.question.turns
         self._context = context = run.context.copy()
-        self._lengths = lengths = dict[str, int]()
+        self._lengths: dict[str, int] = {}
         for name, value in context.items():
             if type(value) is list:
-                lengths[name] = len(value)
+                self._lengths[name] = len(value)
         history = agent.history
         self._chat = chat = () if history == 0 else run.chat if history is None else run.chat[-history:]
         self._chat_length = len(chat)

@@ -25,7 +25,7 @@ def read_reply(request: str, by: str, said: Any) -> Reply:
         if said.calls:
             return Reply(request, by, calls=tuple(_read_call(call) for call in said.calls))
         said = said.text if said.values is None else said.values
-    if isinstance(said, Mapping):
+    if type(said) is dict or isinstance(said, Mapping):
         return Reply(request, by, dict(said))
     if said is None or (isinstance(said, str) and not said.strip()):
         return Reply(request, by, "", problem="the reply was empty")

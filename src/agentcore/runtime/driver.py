@@ -61,14 +61,19 @@ class Driver:
     def drives(self) -> bool:
         return self._edges is not None
 
+    @property
+    def awaited(self) -> bool:
+        """Whether someone is there to be told how it stops."""
+        return bool(self._waiters)
+
     def begin(self) -> None:
         """Nothing is written or done before this, so a driver whose first message is refused can just be dropped."""
         self._begun = True
         self._engine.announce(self, self.lease.unsaved)
-        self._engine.commits.save(self.lease)
         if (self.run.crashes or self._engine.trials.under_way) and self._edges is not None:
             self._engine.trials.screen(self)
         self.carry_on()
+        self._engine.commits.save(self.lease)  # last, so that a first model call is under way during the commit
 
     def hear(self, outcome: Outcome, now: int) -> bool:
         """Put one outcome through the reducer. False if it changed nothing."""
@@ -161,7 +166,7 @@ class Driver:
             while True:
                 outcome: Outcome | None = None
                 if type(request) is AskModel:
-                    if not self.lease.held:
+                    if not (self.lease.held or self.lease.is_new):
                         await self._commit()
                     if self._edges is not None and name in lanes:
                         outcome = await self._edges.ask(request, self._memory_of(request))

@@ -139,10 +139,13 @@ class Runtime:
             driver = await engine.create(setup, run_id, input, origin, waits or len(engine.drivers) < self._concurrency)
             with suppress(Lost):
                 if driver is not None:
-                    if not (waits and driver.lease.held and engine.scheduler is None):
+                    if waits and engine.scheduler is None:
+                        await driver.wait()
+                    else:
                         await engine.commits.commit(driver.lease)
                         await engine.handed_on(driver)
-                    return driver.run.id, driver
+                    if driver.lease.held or not isinstance(driver.error, Lost):  # else another process started it
+                        return driver.run.id, driver
         elif run_id is None or await self.store.summary(run_id) is None:
             raise SetupError(setup.problem)
         assert run_id is not None

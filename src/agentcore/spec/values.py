@@ -117,6 +117,11 @@ def _copy(value: Any, levels_left: int, bytes_left: list[int]) -> Any:
     for key, member in value.items():
         if not isinstance(key, str):
             raise Invalid(f"has a key of type {type(key).__name__}, but keys must be text")
+        if type(member) is str and type(key) is str and len(member) < 2_000:
+            both = key + member  # most members are short, plain text, and this spares them four calls
+            if both.isascii() and "\0" not in both and (left := bytes_left[0] - len(both) - 2) >= 0:
+                members[key], bytes_left[0] = member, left
+                continue
         key = _copy(key, 0, bytes_left)
         try:
             members[key] = _copy(member, levels_left - 1, bytes_left)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from agentcore.errors import StoreError
 from agentcore.store import tallies
 from agentcore.store.database import AMONG, Conflict, Database, Row, among
-from agentcore.store.lease import Lease, Lost, Write
+from agentcore.store.lease import Lease, Lost, Shelved, Write
 
 _WHO_HAS_MAIL = f"SELECT DISTINCT run FROM mailbox WHERE run IN {AMONG}"
 _WRITES_PER_COMMIT = 1_000  # bounds how long one transaction keeps the event loop and the write lock
@@ -22,7 +22,7 @@ class Commits:
         self._database = database
         self._durable = database.durable
         self._dirty: dict[Lease, None] = {}
-        self._ready: list[Write] = []
+        self._ready: list[Write | Shelved] = []
         self._flusher: asyncio.Task[None] | None = None
 
     def save(self, lease: Lease) -> None:
@@ -40,8 +40,9 @@ class Commits:
             await waiter
         elif lease.owner is None:
             self._dirty.pop(lease, None)
-            self._ready.append(lease.take())
-            if len(self._ready) >= _VOLATILE_BACKLOG:
+            shelved = lease.shelve()
+            self._ready.append(shelved or lease.take())
+            if shelved is None and len(self._ready) >= _VOLATILE_BACKLOG:
                 await self.catch_up()
 
     async def execute(self, rows: Sequence[tuple[str, Row]]) -> None:
@@ -78,7 +79,8 @@ class Commits:
                             error = unwritable
                     self._fail(Write([], waiters, lease), error)
                 for first in range(0, len(writes), _WRITES_PER_COMMIT):
-                    await self._write(writes[first : first + _WRITES_PER_COMMIT])
+                    some = writes[first : first + _WRITES_PER_COMMIT]
+                    await self._write([write.take() if isinstance(write, Shelved) else write for write in some])
         finally:
             self._flusher = None
 

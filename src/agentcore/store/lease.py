@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from agentcore.core.apply import fold
 from agentcore.core.events import Event
 from agentcore.core.run import Call, Children, Question, Run, Status
 from agentcore.spec.workflow import Workflow
@@ -29,6 +30,7 @@ SHAPE = hashlib.sha256(repr([kind.__struct_fields__ for kind in (Run, Question, 
 _EVENTS_PER_SNAPSHOT = 200  # for runs that stay long in one state
 _SIMPLY_RUNNING = (Status.RUNNING.value, None, "", "", "")
 _encode = msgspec.json.Encoder().encode
+decode_events = msgspec.json.Decoder(list[Event]).decode
 
 
 class Lost(Exception):
@@ -42,6 +44,20 @@ class Write(msgspec.Struct, gc=False):
     waiters: list[asyncio.Future[None]]
     lease: "Lease | None" = None
     marks: tallies.Marks | None = None
+
+
+class Shelved(msgspec.Struct, gc=False):
+    """A whole, ended run as its journal alone. The rows that are derived from it wait until someone reads."""
+
+    workflow: Workflow
+    run_id: str
+    journal: bytes
+
+    def take(self) -> Write:
+        events = decode_events(self.journal)
+        lease = Lease(self.workflow, fold(self.run_id, events), None, None)
+        lease.record(events)
+        return lease.take()
 
 
 class Loaded(msgspec.Struct, gc=False):
@@ -61,10 +77,10 @@ class Lease:
         "waiters", "wake_at", "workflow",
     )  # fmt: skip
 
-    def __init__(self, workflow: Workflow, run: Run, owner: str, loaded: Loaded | None) -> None:
+    def __init__(self, workflow: Workflow, run: Run, owner: str | None, loaded: Loaded | None) -> None:
         self.workflow = workflow
         self.run = run
-        self.owner: str | None = owner  # None once it is letting go
+        self.owner = owner  # None once it is letting go
         self.wake_at: int | None = None  # to store on letting go
         self.held = False  # some commit has shown that no other driver got there first
         self.has_mail = False
@@ -77,11 +93,22 @@ class Lease:
         self._stands: Row | None = None  # as last written
 
     @property
+    def is_new(self) -> bool:
+        return self._loaded is None
+
+    @property
     def unsaved(self) -> Sequence[Event]:
         return self._unsaved
 
     def record(self, events: list[Event]) -> None:
         self._unsaved += events
+
+    def shelve(self) -> Shelved | None:
+        """None if part of the run is already written, or more than its journal has to be."""
+        run = self.run
+        if run.ended and len(self._unsaved) == run.seq and not (self.also or self.wake_at or run.origin.parent):
+            return Shelved(self.workflow, run.id, _encode(self._unsaved))
+        return None
 
     def take(self) -> Write:
         """Everything recorded since the last time, as rows."""
@@ -104,7 +131,7 @@ class Lease:
             self._let_go(write)
         wake_at = self.wake_at if self.owner is None else run.now
         row = index.changing(self.workflow, run, stands, self.owner, wake_at, run.seq - len(self._untallied))
-        if self._loaded is None and self._stands is None:
+        if self.is_new and self._stands is None:
             write.rows.append((index.INSERT, (run.id, run.started_at, run.origin.parent, run.origin.caller, *row)))
         else:
             write.rows.append((index.UPDATE, (*row, run.id)))

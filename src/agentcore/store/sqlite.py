@@ -96,9 +96,9 @@ class SqliteDatabase:
                 await asyncio.to_thread(rewrite)
 
     async def owner(self) -> str:
+        if self._owners is None:
+            return "memory"
         with self._explained():
-            if self._owners is None:
-                return "memory"
             if self._connections is None:
                 self._open()
             return self._owners.join()

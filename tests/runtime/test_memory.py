@@ -1,0 +1,17 @@
+import agentcore
+from tests.behaviour.test_runs import SORTER
+from tests.workflows import model
+
+
+async def test_runs_in_memory_read_back_as_they_ended_whatever_the_caller_then_changes():
+    async with agentcore.Runtime(None, model=model({"size": "small"}, {"size": "large"}, {"size": "small"})) as runtime:
+        runs = [await runtime.run(SORTER, {"text": name}, run_id=name) for name in "abc"]
+        runs[2].context["size"] = runs[2].input["text"] = "changed"
+        assert [(run.id, run.status) for run in await runtime.runs()] == [
+            ("c", "finished"),
+            ("b", "waiting"),
+            ("a", "finished"),
+        ]
+        last = await runtime.get("c")
+        assert (last.input, last.context, last.path) == ({"text": "c"}, {"size": "small"}, ["start", "done"])
+        assert [run.id for run in await runtime.runs(edge="start>done")] == ["c", "a"]
