@@ -138,7 +138,7 @@ class Garbage:
         if constants and roll < 0.5:
             text = random.choice(constants)
         elif field.pattern is not None:
-            text = _matching(_parsed(field.pattern), random)
+            text = text_matching(field.pattern, random)
         elif roll < 0.7 and (secret := self.secret(field.redact)):
             text = secret
         elif roll > 0.8 and (known := [value for value in _leaves(self.known) if type(value) is str]):
@@ -158,6 +158,10 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(part)
     else:
         yield value
+
+
+def text_matching(pattern: str, random: Random) -> str:
+    return _matching(_parsed(pattern), random)
 
 
 @lru_cache(maxsize=256)

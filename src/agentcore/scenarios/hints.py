@@ -18,7 +18,7 @@ class Hints:
         self.members: dict[str, dict[str, None]] = defaultdict(dict)  # read from a value with no declared type
         self.likes: dict[str, Field] = {}  # a declared field that the name is compared with
         self._declared = {**(workflow.input or {}), **workflow.context}
-        for expression in _expressions(workflow):
+        for expression in expressions(workflow):
             nodes = list(_walk(expression.tree))
             values = [node.value for node in nodes if isinstance(node, Literal) and not isinstance(node.value, bytes)]
             for node in nodes:
@@ -66,7 +66,7 @@ def _of_tool(tool: ToolSpec) -> Iterator[Expression]:
     yield from (claim.expression for claim in tool.properties if claim.expression)
 
 
-def _expressions(workflow: Workflow) -> Iterator[Expression]:
+def expressions(workflow: Workflow) -> Iterator[Expression]:
     yield from (claim.expression for claim in workflow.properties if claim.expression)
     for tool in workflow.tools.values():
         yield from (rule.expression for rule in tool.guards)
