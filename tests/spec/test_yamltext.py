@@ -54,6 +54,7 @@ REFUSED = {
     "reads this ! as a tag": "guard: ! context.approved",
     "A key must be text": "description: {{ context.a }}",
     "spaces, not tabs": "a:\n\tb: 1",
+    "no-break space": "a:\xa01\nb: 2",
     "f:2:4: YAML does not allow": "a: 1\nb: \x00",
     "f:1:4: YAML does not allow": "a: \ud800",
     "not finite": "[.nan, 1e999]",

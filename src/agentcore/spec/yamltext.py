@@ -129,6 +129,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Diagno
     context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     line = "".join(text.split("\n")[place.line - 1 : place.line])
     hint = "Indent with spaces, not tabs." if "\t" in line else f"Check the indentation and brackets. {_QUOTE_HINT}"
+    if any("\xa0" in near for near in text.split("\n")[max(place.line - 3, 0) : place.line]):
+        hint = f"There is a no-break space on or just above this line, which YAML does not take for a space. {hint}"
     return Diagnostic(place, f"This is not valid YAML: {error.problem}{context}.", hint)
 
 
