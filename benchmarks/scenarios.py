@@ -1,6 +1,6 @@
 """How long `agentcore test` takes on 1,000 scenarios, start-up included, and how fast `fuzz` runs.
 
-The scenarios are random runs of the incident workflow. Usage: python benchmarks/scenarios.py
+The scenarios are random runs of the incident workflow. Usage: python -m benchmarks.scenarios
 """
 
 import resource

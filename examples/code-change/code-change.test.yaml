@@ -62,3 +62,9 @@ scenarios:
     input: *task
     answers: { plan: *plan, edit: [*edited], test: [*pass], review: [*code, { $timeout: true }] }
     expect: { path: [plan, edit, test, review, escalate] }
+
+  - name: an agent that never gives a plan hands over to a person
+    input: { task: Drop punctuation. }
+    answers:
+      plan: [{ plan: "" }, { summary: Done already. }, { approved: true }]
+    expect: { path: [plan, escalate], rejections: 3, calls: [] }
