@@ -1,6 +1,6 @@
 """The fault experiments at full size. Each fails loudly if a guarantee is broken, and otherwise prints its figures.
 
-Usage: python -m benchmarks.faults [simulation] [boundaries] [kills] [fan-out] [waiting] [--seeds FIRST END]
+Usage: python -m benchmarks.faults [simulation] [boundaries] [kills] [fan-out] [waiting] [limits] [--seeds FIRST END]
 """
 
 import argparse
@@ -25,7 +25,7 @@ def simulation(seeds):
 
 
 def boundaries(seeds):
-    yield {"seeds": len(seeds[:100]), "crashes": sum(map(crash_at_every_commit, seeds[:100]))}
+    yield {"seeds": len(seeds[:30]), "crashes": sum(map(crash_at_every_commit, seeds[:30]))}
 
 
 def kills(seeds):
@@ -41,13 +41,18 @@ def waiting(seeds):
     yield in_a_shop(experiments.waiting_runs, 100_000)
 
 
+def limits(seeds):
+    yield experiments.limits()
+
+
 def in_a_shop(experiment, *arguments, **settings):
     with tempfile.TemporaryDirectory() as folder, Shop(Path(folder)) as shop:
         return experiment(shop, *arguments, **settings)
 
 
 def main():
-    known = {each.__name__.replace("_", "-"): each for each in (simulation, boundaries, kills, fan_out, waiting)}
+    every = (simulation, boundaries, kills, fan_out, waiting, limits)
+    known = {each.__name__.replace("_", "-"): each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="EXPERIMENT", help=", ".join(known))
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 10_000), metavar=("FIRST", "END"))

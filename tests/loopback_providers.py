@@ -74,6 +74,10 @@ class Hang:
     """No reply until the server closes."""
 
 
+class Drip:
+    """A reply that never ends and is never silent for long."""
+
+
 class Cut:
     """Half a reply, then a closed socket."""
 
@@ -168,6 +172,11 @@ class _Handler(BaseHTTPRequestHandler):
         match entry:
             case Hang():
                 providers._closing.wait()
+                self.close_connection = True
+            case Drip():
+                self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\r\n")
+                while not providers._closing.wait(0.01):
+                    self.wfile.write(b" ")
                 self.close_connection = True
             case Cut():
                 self.wfile.write(

@@ -3,14 +3,19 @@
 import asyncio
 import json
 import random
+import re
 import signal
+import subprocess
+import sys
 import time
 from collections import Counter
 from pathlib import Path
 
 import agentcore
 from tests.commands import json_lines, wait_until
+from tests.faults.limits import LIMITS
 from tests.faults.shop import order
+from tests.outside import ROOT
 
 
 def kills(shop, effect, runs, count):
@@ -90,6 +95,18 @@ def waiting_runs(shop, count):
         "worker load": f"{load:.1%}",
         "inbox s": round(inbox_seconds, 2),
     }
+
+
+def limits():
+    """Each limit's refusal names it. Returns the processor time of the slowest."""
+    done = subprocess.run([sys.executable, "-m", "tests.faults.limits"], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    refusals = {line["limit"]: line for line in json_lines(done)}
+    for name, (_, words) in LIMITS.items():
+        said = re.sub(r"(?m)^ *\d* \|.*$|^\S+:\d+:\d+:", "", refusals[name]["refusal"])  # without the quoted file
+        assert words in said, f"{name}: {said[:500]}"
+    slowest = max(refusals.values(), key=lambda line: line["seconds"])
+    return {"limits": len(refusals), "slowest": slowest["limit"], "processor s": round(slowest["seconds"], 2)}
 
 
 def _processor_seconds(process):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import agentcore
@@ -22,7 +23,7 @@ def order(reserve="once", pay="once", approval=False):
     effects = {"reserve": reserve, "look": "read", "pay": pay}
     names = ["reserve", "look", *(["approve"] if approval else []), "pay", "done"]
     states = {"done": {"terminal": True}}
-    for name, following in zip(names, names[1:], strict=False):
+    for name, following in pairwise(names):
         source = {"tool": name} if name in effects else {"user": "finance"}
         states[name] = {"requires": [{"name": name, "from": source}], "transitions": [{"toState": following}]}
     if approval:

@@ -144,3 +144,7 @@ def test_cancelling_a_killed_parent_cancels_its_children(shop):
 
 def test_waiting_runs_cost_an_idle_worker_no_memory(shop):
     experiments.waiting_runs(shop, 3_000)
+
+
+def test_every_stated_limit_is_refused_under_a_memory_cap():
+    experiments.limits()

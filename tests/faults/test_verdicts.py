@@ -1,4 +1,4 @@
-"""An operator's word on an effect in doubt settles that doubt and no other."""
+"""An order settles what it was about and nothing else, and its sender is told the truth."""
 
 import asyncio
 
@@ -8,7 +8,7 @@ import agentcore
 from agentcore.core import outcomes
 from agentcore.core.orders import doubt
 from tests.core.bench import Machine
-from tests.workflows import Recorder, workflow
+from tests.workflows import Recorder, eventually, workflow
 
 BOTH = """
     context: { paid: string, shipped: string }
@@ -101,3 +101,19 @@ async def test_a_run_that_is_leaving_its_state_waits_for_a_verdict_on_its_child(
         (child,) = await runtime.inbox()
         await runtime.retry(child.id, happened=False)
         assert (await runtime.get(run.id)).state == "done"
+
+
+async def test_a_repeat_of_unread_mail_shares_its_fate(tmp_path):
+    pay = Recorder("P", gate=asyncio.Event())
+    db, tools = tmp_path / "runs.db", {"pay": pay, "ship": Recorder("S")}
+    async with agentcore.Runtime(db, tools=tools) as owner, agentcore.Runtime(db) as other:
+        run = await owner.start(workflow(BOTH))
+        await eventually(other, run.id, lambda run: run.context)
+        owner.engine._mail_watch.cancel()  # so the run ends before its owner looks
+        first = asyncio.create_task(other.cancel(run.id, wait=False))
+        while not await other.store.mail(run.id):
+            await asyncio.sleep(0.01)
+        asyncio.get_running_loop().call_later(0.2, pay.gate.set)
+        for cancelling in (other.cancel(run.id, wait=False), first):
+            with pytest.raises(agentcore.RefusedError, match="already finished"):
+                await cancelling

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import agentcore
-from tests.loopback_providers import Calls, Cut, Hang, Raw, Said, Status
+from tests.loopback_providers import Calls, Cut, Drip, Hang, Raw, Said, Status
 from tests.models.asking import CATEGORY, GOOD, classify, served
 
 KEY = "sk-planted-0123456789"
@@ -53,8 +53,9 @@ async def test_every_fault_ends_in_the_backups_answer(server, provider, fault):
     assert (server.count("main"), of_type(events, "postponed")) == (calls, [])
 
 
-async def test_a_hang_is_stopped_and_ends_in_the_backups_answer(server, provider):
-    server.script("main", Hang())
+@pytest.mark.parametrize("hang", [Hang, Drip])
+async def test_a_hang_or_an_endless_stream_is_stopped_and_ends_in_the_backups_answer(server, provider, hang):
+    server.script("main", hang())
     run, events = await finish(pair(server, provider, timeout="200ms"))
     assert run.context == GOOD
     assert of_type(events, "contributed")[0]["usage"]["failovers"] == [["main", "no answer within 0.2 s"]]

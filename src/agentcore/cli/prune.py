@@ -14,13 +14,8 @@ from agentcore.cli.common import asynchronous, db_option, emit, json_option, ope
 @asynchronous
 async def prune_command(older_than: str, workflow: str | None, dry_run: bool, db: str, as_json: bool) -> None:
     """Remove old finished and cancelled runs for good. Their ids are kept, so that they never start again."""
-    from agentcore.runtime.ids import now_ms
-    from agentcore.spec.durations import parse_duration_ms
-    from agentcore.store.prune import prune
-
-    before_ms = now_ms() - parse_duration_ms(older_than)
     async with open_runtime(db, must_exist=True) as runtime:
-        count = await prune(runtime.store, before_ms, workflow, dry_run)
+        count = await runtime.prune(older_than, workflow=workflow, dry_run=dry_run)
     if as_json:
         emit({"pruned": count, "dryRun": dry_run})
     else:

@@ -40,6 +40,8 @@ def hear_reply(d: Decision, reply: Reply) -> None:
         raise RefusedError(f"Run '{d.run.id}' is not waiting for an agent's answer to '{reply.request}'.")
     state = d.workflow.states[d.run.state]
     step = state.steps[question.step]
+    if reply.usage is not None and reply.usage.failovers:  # a provider's error may quote anything
+        reply.usage.failovers = tuple((model, d.safe_text(why)) for model, why in reply.usage.failovers)
     try:
         if reply.problem:
             raise Rejection("unusable", reply.problem)

@@ -24,6 +24,7 @@ from agentcore.models.prices import cost_at
 from agentcore.models.providers import ProviderClient
 from agentcore.models.timeouts import Timeouts
 from agentcore.spec.expressions import ExpressionError
+from agentcore.spec.secrets import shortened
 
 DEFAULT_TIMEOUT_MS = 120_000
 DEFAULT_CONCURRENCY = 256
@@ -71,7 +72,7 @@ class Candidate:
         if isinstance(error, ExpressionError):
             return error
         text = str(error) if isinstance(error, AgentcoreError) else f"{type(error).__name__}: {error}".rstrip(": ")
-        reason = " ".join(scrub(text).encode(errors="replace").decode().split())[:_MAX_REASON_CHARACTERS]
+        reason = shortened(" ".join(scrub(text).encode(errors="replace").decode().split()), _MAX_REASON_CHARACTERS)
         for kind in (SetupError, RequestRejectedError):
             if isinstance(error, kind):
                 breaker.answered(probe=probe)
@@ -115,7 +116,8 @@ class Candidate:
         self._timeouts.begin(task, began)
         try:
             said = await self._complete(request)
-        except BaseException as error:
+        except BaseException as raised:
+            error = raised
             if self._timeouts.end(task) and not task.cancelling():
                 error = ModelUnavailableError(f"no answer within {self._timeouts.seconds:g} s")
             if not isinstance(error, Exception):

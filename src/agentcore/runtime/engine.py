@@ -144,8 +144,9 @@ class Engine:
             else:
                 summary = await self.store.existing(run_id)
                 if await self.is_held(summary):
-                    await self._post(summary, message)
-                    return None
+                    if await self._post(summary, message):
+                        return None
+                    continue
                 driver = await self.claim(summary, message)
                 if driver is None and run_id not in self.drivers:
                     return None
@@ -162,17 +163,21 @@ class Engine:
             if driver.lease.wake_at is not None or driver.error is not None:
                 await self.scheduler.wake(driver.run.id)
 
-    async def _post(self, summary: RunSummary, message: Outcome) -> None:
-        """Try the message on a copy of the run, so that the mailbox gets only what is valid and redacted."""
+    async def _post(self, summary: RunSummary, message: Outcome) -> bool:
+        """Try the message on a copy of the run, so that the mailbox gets only what is valid and redacted.
+
+        False if it only repeats unread mail, which has now been read, and may have come too late.
+        """
         workflow, run = await self.setups.workflow(summary.binding), (await self.store.load(summary)).run
-        for earlier in await self.store.mail(run.id):
+        unread = await self.store.mail(run.id)
+        for earlier in unread:
             if earlier.message is not None:
                 with suppress(RefusedError, InputError):
                     reducer.decide(workflow, run, earlier.message, earlier.at)
         now, about = now_ms(), doubt(run)
         events = reducer.decide(workflow, run, message, now)
         if not events:
-            return
+            return not (unread and await self._is_read_soon(run.id, unread[-1]))
         cleaned = outcome_of(events[0])
         if isinstance(cleaned, Retry) and cleaned.happened is not None:
             cleaned.about = about
@@ -180,14 +185,21 @@ class Engine:
         await self.store.post(run.id, mail)
         if self.scheduler is not None:
             await self.scheduler.wake(run.id)
-        while any(other.id == mail.id for other in await self.store.mail(run.id)):
-            if now_ms() > now + _VERDICT_WAIT_MS:
-                return  # its owner is slow; the message is safe, and is heard as of now
-            await self.resume(await self.store.existing(run.id))
+        if await self._is_read_soon(run.id, mail):
+            for event in await self.store.events(run.id, summary.seq):
+                if isinstance(event, Ignored) and event.message == mail.id:
+                    raise RefusedError(event.reason)
+        return True
+
+    async def _is_read_soon(self, run_id: str, mail: Mail) -> bool:
+        """If not, its owner is slow. The message is safe, and is heard as of the time that it was stored."""
+        give_up_at = now_ms() + _VERDICT_WAIT_MS
+        while any(other.id == mail.id for other in await self.store.mail(run_id)):
+            if now_ms() > give_up_at:
+                return False
+            await self.resume(await self.store.existing(run_id))
             await asyncio.sleep(POLL_SECONDS / 4)
-        for event in await self.store.events(run.id, summary.seq):
-            if isinstance(event, Ignored) and event.message == mail.id:
-                raise RefusedError(event.reason)
+        return True
 
     async def resume(self, summary: RunSummary) -> Driver | None:
         """The run's driver here, claiming the run if it has something to do and nobody to do it."""
@@ -302,9 +314,11 @@ class Engine:
             if run.ended and run.origin.parent:
                 self.in_background(self._wake(run.origin.parent))
         elif not isinstance(driver.error, Lost):
-            self.abandoned[run.id] = driver.error
             if not isinstance(driver.error, AgentcoreError | asyncio.CancelledError):
                 log.error("The driver of run %r failed.", run.id, exc_info=driver.error)
+            elif isinstance(driver.error, AgentcoreError) and not (self.abandoned or driver.awaited):
+                log.warning("Runs are held up, and will be tried again. %s", driver.error)
+            self.abandoned[run.id] = driver.error
 
     def in_background(self, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work)

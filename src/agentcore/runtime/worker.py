@@ -25,6 +25,8 @@ class Worker:
         engine = self._engine
         look_again_at = time.monotonic() + _LOOK_AGAIN_SECONDS
         with suppress(AgentcoreError):  # if it lasts, the loop meets it too
+            if forever:
+                await engine.store.database.owner()  # so that `copy` sees even an idle worker
             await engine.reclaim()
         while not engine.stopping:
             engine.changed.clear()

@@ -47,6 +47,16 @@ class Secrets:
         return self._names.get(str(value), value) if type(value) is int else value
 
 
+def shortened(reason: str, characters: int) -> str:
+    """Half of a card number or an address would slip past redaction, so the cut falls after a whole word."""
+    if len(reason) <= characters:
+        return reason
+    words = reason[:characters].split(" ")[:-1]
+    while words and not words[-1].isalpha():
+        words.pop()
+    return " ".join([*words, "…"])
+
+
 def _spellings(value: str) -> Iterator[str]:
     """A value as a service might echo it, and the credential within a header's value or a URL."""
     inner = re.findall(r"^(?:Bearer|Basic|Token) +(\S+)$|://[^/:@]*:([^/@]+)@", value, re.IGNORECASE)

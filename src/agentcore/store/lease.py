@@ -69,6 +69,7 @@ class Loaded(msgspec.Struct, gc=False):
     tallied_state: str
     snapshot_seq: int
     snapshot_visit: int
+    proposers: dict[str, str] = {}  # of the calls that were open where the untallied events begin
 
 
 class Lease:
@@ -141,7 +142,8 @@ class Lease:
     def _let_go(self, write: Write) -> None:
         run, loaded = self.run, self._loaded
         if not run.origin.fork:
-            write.marks = tallies.marks(self.workflow, run, loaded.tallied_state if loaded else "", self._untallied)
+            state, proposers = (loaded.tallied_state, loaded.proposers) if loaded else ("", {})
+            write.marks = tallies.marks(self.workflow, run, state, self._untallied, proposers)
         self._untallied = []
         if run.ended:
             if run.origin.parent:

@@ -11,6 +11,7 @@ from typing import Any
 from agentcore.core.outcomes import Failure, FailureKind, Result
 from agentcore.core.requests import CallTool
 from agentcore.errors import AgentcoreError
+from agentcore.spec.secrets import shortened
 from agentcore.spec.values import Invalid, clean_json
 from agentcore.spec.workflow import ToolSpec
 
@@ -53,12 +54,7 @@ class Adapter(ABC):
 
 def failure(key: str, kind: FailureKind, reason: str) -> Failure:
     """A failure whose reason the journal can hold, whatever the tool put in it."""
-    if len(reason) > MAX_REASON_CHARACTERS:
-        # Half of a card number or an address would slip past redaction, so the cut falls after a whole word.
-        words = reason[:MAX_REASON_CHARACTERS].split(" ")[:-1]
-        while words and not words[-1].isalpha():
-            words.pop()
-        reason = " ".join([*words, "…"])
+    reason = shortened(reason, MAX_REASON_CHARACTERS)
     return Failure(key, kind, reason.replace("\0", "").encode(errors="replace").decode())
 
 
