@@ -42,25 +42,31 @@ class Coverage:
 
     @property
     def total(self) -> int:
-        return len(self._written())
+        return len(written_edges(self.workflow))
 
     @property
     def uncovered(self) -> list[tuple[str, Edge]]:
         """Each with its state, in the order of the file."""
-        missed = [uses[0] for uses in self._written() if self.taken.isdisjoint((s, edge.index) for s, edge in uses)]
+        missed = [
+            uses[0]
+            for uses in written_edges(self.workflow)
+            if self.taken.isdisjoint((s, edge.index) for s, edge in uses)
+        ]
         return sorted(missed, key=lambda use: use[1].place)
 
     @property
     def percent(self) -> float:
         return 100 * (self.total - len(self.uncovered)) / self.total if self.total else 100.0
 
-    def _written(self) -> list[list[tuple[str, Edge]]]:
-        uses: dict[object, list[tuple[str, Edge]]] = {}
-        for state in self.workflow.states.values():
-            for edge in state.edges:
-                key = (edge.kind, edge.event, edge.place) if edge.kind in ("on", "error") else edge
-                uses.setdefault(key, []).append((state.name, edge))
-        return list(uses.values())
+
+def written_edges(workflow: Workflow) -> list[list[tuple[str, Edge]]]:
+    """Each edge of the file, as its uses: the workflow's own `on` and `onError` have one for each state."""
+    uses: dict[object, list[tuple[str, Edge]]] = {}
+    for state in workflow.states.values():
+        for edge in state.edges:
+            key = (edge.kind, edge.event, edge.place) if edge.kind in ("on", "error") else edge
+            uses.setdefault(key, []).append((state.name, edge))
+    return list(uses.values())
 
 
 @dataclass(slots=True)
