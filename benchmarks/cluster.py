@@ -89,9 +89,9 @@ async def survive(name):
             "postgres": partial(restart, postgres, DOWN_SECONDS),
             "temporal": partial(restart, temporal, DOWN_SECONDS),
         }
-        await asyncio.gather(*(running.hire() for _ in range(3)))
+        await asyncio.gather(*(running.hire(50) for _ in range(3)))
         began = time.monotonic()
-        takeover_seconds = await strike(running, faults[name], RUNS)
+        takeover_seconds = await strike(running, faults[name], RUNS, step_seconds=1)
         seconds, costs = time.monotonic() - began, await audit(running, RUNS)
         assert all(worker.returncode is None for worker in running.workers[name == "kill" :]), "a worker exited"
         takeover = f"; the last takeover after {takeover_seconds:.1f} s" if takeover_seconds else ""

@@ -66,7 +66,7 @@ class Fleet:
 
     async def called(self, times):
         async def enough():
-            return len(self.calls()) >= times
+            return self._ledger.read_bytes().count(b"\n") >= times
 
         await until(enough, 200)
 
@@ -132,11 +132,10 @@ async def restart(server, down_seconds):
     await asyncio.to_thread(server.start)
 
 
-async def strike(running, fault, count, prefix="run"):
+async def strike(running, fault, count, step_seconds):
     """Submit `count` runs, cause the fault a quarter of the way through, and wait for them. Returns what it did."""
-    earlier_calls = len(running.calls())
-    submitting = asyncio.create_task(running.submit(chain(STEPS), count, prefix, seconds=0.1))
-    await running.called(earlier_calls + count * len(STEPS) // 4)
+    submitting = asyncio.create_task(running.submit(chain(STEPS), count, seconds=step_seconds))
+    await running.called(count * len(STEPS) // 4)
     outcome = await fault()
     await submitting
     await running.rested()

@@ -26,11 +26,19 @@ async def test_no_run_is_lost_no_payment_repeated_and_no_step_journaled_twice(tm
         assert caplog.text.count("Runs are stored") == 1
         await asyncio.gather(restart(postgres, 0), asyncio.to_thread(temporal.start))
 
+    async def kill_the_first_worker():
+        await kill_a_worker(running)
+        gate.touch()
+
+    gate = tmp_path / "gate"
     with own_postgres() as postgres, own_temporal() as temporal:
         async with fleet(postgres.url, temporal.address, tmp_path) as running:
-            await asyncio.gather(*(running.hire() for _ in range(3)))
-            await strike(running, lambda: asyncio.gather(kill_a_worker(running), crash_everything()), 30)
-            assert (await audit(running, 40))["taken over"]
+            await running.hire()
+            await running.submit(chain(STEPS), 5, "held", gate=str(gate))
+            await running.called(5)
+            await asyncio.gather(running.hire(), running.hire())
+            await strike(running, lambda: asyncio.gather(kill_the_first_worker(), crash_everything()), 25, 0.1)
+            assert (await audit(running, 40))["taken over"] >= 5
 
 
 async def test_a_displaced_worker_does_not_take_its_run_back(running, tmp_path):
