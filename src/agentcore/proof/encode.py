@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agentcore.proof import operators, typed
 from agentcore.proof import values as v
-from agentcore.proof.terms import FALSE, TRUE, Term, all_of, any_of, constant, function, variable
+from agentcore.proof.terms import FALSE, TRUE, Term, any_of, constant, function, variable
 from agentcore.proof.values import ODD, Value
 from agentcore.spec.celtree import Call, Comprehension, ListOf, Literal, MapOf, Name, Node, Select, children
 from agentcore.spec.fields import Field
@@ -173,7 +173,3 @@ def _shape(node: Node, bound: Mapping[str, str], scope: Scope, reads: list[Value
 
 def _mentions(node: Node, names: Mapping[str, str]) -> bool:
     return node.name in names if isinstance(node, Name) else any(_mentions(part, names) for part in children(node))
-
-
-def holding(values: Iterable[Value]) -> Term:
-    return all_of(value.is_true for value in values)

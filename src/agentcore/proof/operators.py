@@ -282,7 +282,10 @@ _OVERLOADS |= {
     "string": [((TEXT,), lambda it: it), *(((tag,), _total("string")) for tag in (INT, DOUBLE, BOOL, TIME))],
     "timestamp": [
         ((TIME,), lambda it: it),
-        ((TEXT,), _parsed("timestamp", r"\d{4}-\d\d-\d\dT[01]\d:\d\d:\d\dZ|\d{4}-\d\d-\d\dT2[0-3]:\d\d:\d\dZ", parse_time_ms)),
+        (
+            (TEXT,),
+            _parsed("timestamp", r"\d{4}-\d\d-\d\dT[01]\d:\d\d:\d\dZ|\d{4}-\d\d-\d\dT2[0-3]:\d\d:\d\dZ", parse_time_ms),
+        ),
     ],
     "duration": [((TEXT,), _parsed("duration", r"([0-9]+(h|ms|m|s))+", parse_duration_ms))],
     "getHours": _clock(DAY // 24, 24),

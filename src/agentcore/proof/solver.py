@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
 import z3
 
 from agentcore.proof import terms as t
+from agentcore.proof import values as v
 from agentcore.proof.terms import Symbol, Term
-from agentcore.proof.values import law_of_constant
 
 _QUERY_LIMIT_MS = 2_000
 _FIRST_CODE = 10**12  # of text and doubles: far from the numbers that a model gives by default
@@ -27,10 +28,18 @@ _OF_FEW = {
     t.REMAINDER: z3.Z3_mk_mod,
     t.AS_REAL: z3.Z3_mk_int2real,
 }
+_OF_CONSTANTS: dict[Symbol, type] = {
+    **dict.fromkeys((v.LENGTH, v.CONTAINS, v.STARTS_WITH, v.ENDS_WITH, v.MATCHES), str),
+    **dict.fromkeys((v.REAL, v.NAN), float),
+}
 
 
 class Undecided(Exception):
     """There is no answer either way. The text says why."""
+
+
+class OutOfTime(Exception):
+    pass
 
 
 class Solver:
@@ -48,59 +57,75 @@ class Solver:
         self._functions: dict[tuple[Symbol, int], Any] = {}
         self._expressions: dict[Term, Any] = {}
         self._laws: dict[Term, Term] = {}
+        self._possible: dict[Term, bool] = {}
 
     def keep_time(self) -> None:
         if time.monotonic() >= self.stop_at:
-            raise Undecided(f"the time limit of {self.time_limit_seconds:g} s ran out (raise it with --time-limit)")
+            raise OutOfTime(f"the time limit of {self.time_limit_seconds:g} s ran out (raise it with --time-limit)")
 
-    def solve(self, formula: Term, with_wishes: bool = False) -> Model | None:
-        """Values that make the formula true, or None if there are none."""
+    def possible(self, formula: Term) -> bool:
+        if formula.value is not None:
+            return formula is t.TRUE
+        if formula not in self._possible:
+            with self._assuming(formula):
+                self._possible[formula] = self._conflict([]) is None
+        return self._possible[formula]
+
+    def conflict(self, parts: list[Term]) -> list[Term] | None:
+        """Some of the parts that cannot hold together, or None if all can."""
+        with self._assuming(t.TRUE, parts):
+            return self._conflict(parts)
+
+    def example(self, formula: Term) -> Model | None:
+        """Plain values that make the formula true. Wishes that stand in the way are given up, one at a time."""
         if formula is t.FALSE:
             return None
+        with self._assuming(formula, with_wishes=True) as (involved, wishes):
+            while (conflict := self._conflict(wishes)) is not None:
+                if not conflict:
+                    return None
+                wishes.remove(conflict[-1])
+            return Model(self, self._solver.model(), involved)
+
+    def _conflict(self, assumed: list[Term]) -> list[Term] | None:
         self.keep_time()
         self.queries += 1
-        involved, laws = self._involved(formula)
-        wishes = [term.symbol.wish(term) for term in involved if term.symbol.wish] if with_wishes else []
-        solver, context = self._solver, self.context.ref()
-        solver.push()
-        try:
-            for fact in (formula, *laws):
-                z3.Z3_solver_assert(context, solver.solver, self.expression(fact))
-            parts = [part for wish in wishes for part in (wish.args if wish.symbol is t.AND else (wish,))]
-            return Model(self, solver.model(), involved) if self._satisfiable(parts) else None
-        finally:
-            solver.pop()
-
-    def _satisfiable(self, wishes: Iterable[Term]) -> bool:
-        """Wishes that stand in the way are given up, one at a time."""
-        left = {z3.Z3_get_ast_id(self.context.ref(), ast): ast for ast in map(self.expression, wishes)}
-        while True:
-            assumed = (z3.Ast * len(left))(*left.values())
-            result = z3.Z3_solver_check_assumptions(self.context.ref(), self._solver.solver, len(left), assumed)
-            if result == z3.Z3_L_TRUE:
-                return True
+        context, asts = self.context.ref(), list(map(self.expression, assumed))
+        result = z3.Z3_solver_check_assumptions(context, self._solver.solver, len(asts), (z3.Ast * len(asts))(*asts))
+        if result == z3.Z3_L_TRUE:
+            return None
+        if result == z3.Z3_L_UNDEF:
             self.keep_time()
-            if result == z3.Z3_L_UNDEF:
-                raise Undecided("the solver gave up on the arithmetic")
-            core = {wish.get_id() for wish in self._solver.unsat_core()} if left else ()
-            if not core:
-                return False
-            del left[next(key for key in reversed(left) if key in core)]
+            raise Undecided("the solver gave up on the arithmetic")
+        core = {it.get_id() for it in self._solver.unsat_core()} if assumed else ()
+        return [term for term, ast in zip(assumed, asts, strict=True) if z3.Z3_get_ast_id(context, ast) in core]
 
-    def _involved(self, formula: Term) -> tuple[list[Term], list[Term]]:
-        involved, seen, laws = [formula], {formula}, []
+    @contextmanager
+    def _assuming(
+        self, formula: Term, others: Iterable[Term] = (), with_wishes: bool = False
+    ) -> Iterator[tuple[list[Term], list[Term]]]:
+        """Asserts the formula, and the laws of its terms and of the others'. Gives those terms and their wishes."""
+        involved, facts, wishes = [formula, *others], [formula], list[Term]()
+        seen = set(involved)
         for term in involved:
-            parts = term.args
-            if term.symbol.law or isinstance(term.value, str | float):
-                if (law := self._laws.get(term)) is None:
-                    law = self._laws[term] = (term.symbol.law or law_of_constant)(term)
-                laws.append(law)
+            parts, symbol = term.args, term.symbol
+            if symbol.law:
+                facts.append(law := self._laws.get(term) or self._laws.setdefault(term, symbol.law(term)))
                 parts += (law,)
+            if with_wishes and symbol.wish:
+                wishes += (wished := t.conjuncts(symbol.wish(term)))
+                parts += wished
             for part in parts:
                 if part not in seen:
                     seen.add(part)
                     involved.append(part)
-        return involved, laws
+        self._solver.push()
+        try:
+            for fact in (*facts, *_facts_of_constants(involved)):
+                z3.Z3_solver_assert(self.context.ref(), self._solver.solver, self.expression(fact))
+            yield involved, list(dict.fromkeys(wishes))
+        finally:
+            self._solver.pop()
 
     def expression(self, term: Term) -> Any:
         held = self._expressions.get(term)
@@ -129,6 +154,15 @@ class Solver:
             declared = z3.Z3_mk_fresh_func_decl(context, "f", len(args), sorts, self._sorts[term.sort].ast)
             self._functions[key] = z3.FuncDeclRef(declared, self.context)
         return z3.Z3_mk_app(context, self._functions[key].ast, len(args), array)
+
+
+def _facts_of_constants(involved: list[Term]) -> Iterator[Term]:
+    """What folding knows of a constant, for a variable that turns out to equal it."""
+    uses = dict.fromkeys((it.symbol, it.args[1:]) for it in involved if it.symbol in _OF_CONSTANTS)
+    for known in (it for it in involved if isinstance(it.value, str | float)) if uses else ():
+        for symbol, rest in uses:
+            if type(known.value) is _OF_CONSTANTS[symbol] and (folded := symbol(known, *rest)).value is not None:
+                yield Term(t.EQUAL, (Term(symbol, (known, *rest)), folded))
 
 
 class Model:

@@ -6,11 +6,11 @@ Text and doubles are whole numbers here: each stands for its position in some li
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 Sort = Literal["Bool", "Int", "Real"]
 # "entry": part of a run as it enters a state. "fixed": the same throughout a run. "local": chosen during one visit.
@@ -124,7 +124,7 @@ def _variable(symbol: Symbol) -> Term:
     return term
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 16)
 def named(local: Term, visit: int) -> Term:
     return _variable(replace(local.symbol, name=f"{local.symbol.name}@{visit}", lifetime="named"))
 
@@ -190,6 +190,18 @@ def _fold_if(condition: Term, then: Term, otherwise: Term) -> Term | None:
     return (condition & then) | (~condition & otherwise) if then.sort == "Bool" else None
 
 
+def _fold_at_most(left: Term, right: Term) -> Term | None:
+    if left is right:
+        return TRUE
+    if is_number(left) and is_number(right):
+        return constant(left.value <= right.value)
+    if is_number(left) and right.symbol is ADD and is_number(right.args[1]):
+        return right.args[0] >= left - right.args[1]
+    if is_number(right) and left.symbol is ADD and is_number(left.args[1]):
+        return left.args[0] <= right - left.args[1]
+    return None
+
+
 def _fold_equal(left: Term, right: Term) -> Term | None:
     if left is right:
         return TRUE
@@ -212,7 +224,7 @@ def _fold_add(left: Term, right: Term) -> Term | None:
 
 def _on_numbers(operation: Callable[[Any, Any], Any]) -> Callable[[Term, Term], Term | None]:
     def fold(left: Term, right: Term) -> Term | None:
-        known = is_number(left) and is_number(right) and (right.value or operation in (operator.le, operator.mul))
+        known = is_number(left) and is_number(right) and (right.value or operation is operator.mul)
         return constant(operation(left.value, right.value)) if known else None
 
     return fold
@@ -222,7 +234,7 @@ AND, OR = Symbol("and", "Bool"), Symbol("or", "Bool")
 NOT = Symbol("not", "Bool", _fold_not)
 IF = Symbol("if", None, _fold_if)
 EQUAL = Symbol("=", "Bool", _fold_equal)
-AT_MOST = Symbol("<=", "Bool", _on_numbers(operator.le))
+AT_MOST = Symbol("<=", "Bool", _fold_at_most)
 ADD = Symbol("+", None, _fold_add)
 MULTIPLY = Symbol("*", None, _on_numbers(operator.mul))
 DIVIDE = Symbol("/", "Real")
@@ -235,20 +247,24 @@ def rebuilt(term: Term, args: list[Term]) -> Term:
     return all_of(args) if term.symbol is AND else any_of(args) if term.symbol is OR else term.symbol(*args)
 
 
+class Values(Protocol):
+    def get(self, term: Term, default: Term, /) -> Term: ...
+
+
 class Substitution:
     """Puts terms for variables. With a `visit`, it also names that visit's locals, to keep them apart from another's."""
 
-    def __init__(self, values: Mapping[Term, Term], visit: int | None = None) -> None:
+    def __init__(self, values: Values, visit: int | None = None) -> None:
         self._values, self._visit = values, visit
         self._done: dict[Term, Term] = {}
 
     def __call__(self, term: Term) -> Term:
+        if not term.variables:
+            return term
         if not term.args:
             if term.symbol.lifetime == "local" and self._visit is not None:
                 return named(term, self._visit)
             return self._values.get(term, term)
-        if not term.variables:
-            return term
         result = self._done.get(term)
         if result is None:
             args = list(map(self, term.args))
@@ -256,12 +272,9 @@ class Substitution:
         return result
 
 
-def subterms(terms: Iterable[Term]) -> Iterator[Term]:
-    stack = list(terms)
-    seen = set(stack)
-    while stack:
-        yield (term := stack.pop())
-        for arg in term.args:
-            if arg not in seen:
-                seen.add(arg)
-                stack.append(arg)
+def conjuncts(term: Term) -> tuple[Term, ...]:
+    if term.symbol is NOT and term.args[0].symbol is OR:
+        return tuple(part for arg in term.args[0].args for part in conjuncts(~arg))
+    if term.symbol is AND:
+        return tuple(part for arg in term.args for part in conjuncts(arg))
+    return () if term is TRUE else (term,)

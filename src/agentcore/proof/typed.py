@@ -16,6 +16,7 @@ from agentcore.proof.terms import (
     Lifetime,
     Symbol,
     Term,
+    all_of,
     any_of,
     constant,
     first_of,
@@ -99,7 +100,22 @@ def fresh(name: str, field: Field, lifetime: Lifetime, bounds: Bounds | None = N
     """Any value that the field takes."""
     bounds = bounds or Bounds.of(field)
     tag = TAGS.get(field.type) or variable(f"{name} tag", "Int", lifetime, Bounds("tag").law)
-    return Value(tag, variable(name, "Int", lifetime, bounds.law, bounds.wish), FALSE, field)
+    data = variable(name, "Int", lifetime, bounds.law, lambda it: _parts_fit(it, field) & bounds.wish(it))
+    return Value(tag, data, FALSE, field)
+
+
+def member_slot(name: str, field: Field, lifetime: Lifetime) -> tuple[Term, Value]:
+    """Of an input or an argument: whether it is given, and its value."""
+    certain = field.required or field.default is not None
+    return TRUE if certain else variable(f"has {name}", "Bool", lifetime), fresh(name, field, lifetime)
+
+
+def _parts_fit(data: Term, field: Field, depth: int = 2) -> Term:
+    """No law says this, as a law would be about every item. An example needs it of the few that it spells out."""
+    parts = [(v.MEMBER(data, v.TEXT, constant(name)), it) for name, it in field.fields.items()]
+    if field.type == "list" and field.of:
+        parts = [(v.ITEM(data, constant(index)), field.of) for index in range(v.LISTED_ITEMS)]
+    return all_of(Bounds.of(it).law(part) & _parts_fit(part, it, depth - 1) for part, it in parts) if depth else TRUE
 
 
 @lru_cache(maxsize=1024)
@@ -215,6 +231,29 @@ def written(value: Value, field: Field) -> Value:
     return result
 
 
+@lru_cache(maxsize=1024)
+def items_of(field: Field) -> Field:
+    """What one write to an append list may add."""
+    return Field(type="list", name=field.name, of=field.of)
+
+
+def added(value: Value, field: Field) -> Value:
+    """The items that an expression's result adds to an append list."""
+    assert field.of is not None
+    items, one = written(value, items_of(field)), list_of([written(value, field.of)])
+    if field.of.type == "list":  # a list may then be one item or several
+        return v.unmodelled(f"added to {id(field)}", v.flat([value]), v.LIST)
+    return v.either(value.is_a(v.LIST), items, one)
+
+
+def as_argument(value: Value, hidden: Field, parameter: Field | None) -> Value:
+    """What a tool is handed. `hidden` is JSON that redacts what the tool does."""
+    value = value._replace(error=FALSE)
+    if hidden.redact or not (parameter or _keeps(JSON, value.field)):
+        value = written(value, hidden)
+    return written(value, parameter).failing(value.error) if parameter else value
+
+
 def _known_writes(value: Value, field: Field, anything: Value) -> list[tuple[Term, Value]]:
     data, bounds, tag = value.data, Bounds.of(field), TAGS.get(field.type, value.tag)
     if isinstance(data.value, str) and value.tag is v.TEXT:
@@ -225,6 +264,10 @@ def _known_writes(value: Value, field: Field, anything: Value) -> list[tuple[Ter
     if field.type == "list" and data.symbol is v.LIST_OF and field.of:
         items = list_of([written(item(value, constant(at)), field.of) for at in range(len(data.args) // 2)])
         return [(value.is_a(v.LIST), items.failing(~bounds.allow(items.data)))]
+    if field.type == "list" and field.of:
+        as_it_is = field.of.type == "string" and not (field.redact or field.of.hides or field.of.truncate)
+        stored = data if as_it_is else v.SIZED(anything.data, v.SIZE(data))
+        return [(value.is_a(v.LIST), Value(tag, stored, anything.error | ~bounds.allow(data)))]
     if field.type == "object" and data.symbol is v.MAP_OF and not field.redact:
         return [(value.is_a(v.MAP), _written_object(value, field))]
     if field.redact:

@@ -116,7 +116,7 @@ def _law_of_length(it: Term) -> Term:
     return it.between(0, 2**62) & IF(it.args[0].equals(""), it <= 0, it > 0)
 
 
-LENGTH = text_function("length", "Int", len, law=_law_of_length, wish=lambda it: (it <= 200) & (it >= 1) & (it >= 8))
+LENGTH = text_function("length", "Int", len, law=_law_of_length, wish=lambda it: (it <= 200) & (it >= 1) & it.equals(9))
 JOINED = text_function("joined", "Int", str.__add__, law=lambda it: _adds_up(LENGTH, it))
 CONTAINS = text_function("contains", "Bool", str.__contains__, law=_holds_part)
 STARTS_WITH = text_function("startsWith", "Bool", str.startswith, law=_holds_part)
@@ -126,13 +126,6 @@ MATCHES = text_function("matches", "Bool", _matches)
 
 def _adds_up(measure: Symbol, it: Term) -> Term:
     return measure(it).equals(measure(it.args[0]) + measure(it.args[1]))
-
-
-def law_of_constant(it: Term) -> Term:
-    """What folding knows of a constant, for a variable that turns out to equal it."""
-    if isinstance(it.value, str):
-        return Term(LENGTH, (it,)).equals(len(it.value))
-    return Term(REAL, (it,)).equals(REAL(it)) & ~Term(NAN, (it,))
 
 
 # Doubles.
@@ -158,7 +151,9 @@ def _in_quarters(it: Term) -> Term:
 
 REAL = Symbol("value", "Real", _fold_real, wish=_in_quarters)
 NAN = Symbol("nan", "Bool", _fold_nan, wish=lambda it: ~it)
-WIDENED = Symbol("double", "Int", lambda it: constant(float(it.value)) if type(it.value) is int else None, _law_of_widening)
+WIDENED = Symbol(
+    "double", "Int", lambda it: constant(float(it.value)) if type(it.value) is int else None, _law_of_widening
+)
 
 
 def is_finite(double: Term) -> Term:
@@ -180,10 +175,13 @@ MAP_OF = Symbol("map", "Int")  # for each entry: whether it is there, then its k
 
 
 def _fold_concatenation(left: Term, right: Term) -> Term | None:
-    return LIST_OF(*left.args, *right.args) if left.symbol is right.symbol is LIST_OF else None
+    if left.symbol is right.symbol is LIST_OF:
+        return LIST_OF(*left.args, *right.args)
+    return right if left.symbol is LIST_OF and not left.args else None
 
 
 CONCATENATED = Symbol("concatenated", "Int", _fold_concatenation)
+SIZED = Symbol("sized", "Int", law=lambda it: Term(SIZE, (it,)).equals(SIZE(it)))  # some list's name, then its size
 
 
 def entries(built: Term) -> list[tuple[Term, Value, Value]]:
@@ -198,13 +196,19 @@ def _items(built: Term) -> list[Value]:
 def _fold_size(whole: Term) -> Term | None:
     if whole.symbol is LIST_OF:
         return constant(len(whole.args) // 2)
+    if whole.symbol is SIZED:
+        return whole.args[1]
     if whole.symbol is MAP_OF:
         return sum((IF(there, ONE, ZERO) for there, _, _ in entries(whole)), ZERO)
     return SIZE(whole.args[0]) + SIZE(whole.args[1]) if whole.symbol is CONCATENATED else across_if(SIZE, whole)
 
 
 SIZE = Symbol(
-    "size", "Int", _fold_size, lambda it: it.between(0, 2**62), lambda it: (it <= 100) & (it <= LISTED_ITEMS) & (it <= 1)
+    "size",
+    "Int",
+    _fold_size,
+    lambda it: it.between(0, 2**62),
+    lambda it: (it <= 100) & (it <= LISTED_ITEMS) & (it <= 1),
 )
 
 
