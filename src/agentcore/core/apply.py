@@ -39,12 +39,12 @@ def _started(run: Run, event: e.Started) -> None:
     run.origin = event.origin
     run.deadline_at = event.deadline_at
     _adopt(run, event)
-    run.path.append(event.state)
+    run.trail += f"{event.state} "
 
 
 def _migrated(run: Run, event: e.Migrated) -> None:
     if event.state != run.state:
-        run.path.append(event.state)
+        run.trail += f"{event.state} "
     run.origin = msgspec.structs.replace(run.origin, binding=event.binding, effects=event.effects)
     run.deadline_at = event.deadline_at
     run.counts = dict(event.counts)
@@ -244,7 +244,7 @@ def _moved(run: Run, event: e.Moved) -> None:
         if event.kind == "error" and run.failure is not None:
             run.error_edges.append((run.state, run.failure.cause))
     run.edges[f"{run.state}>{event.to}"] = None
-    run.path.append(event.to)
+    run.trail += f"{event.to} "
     run.idle_moves += 1
     _begin_visit(run, event.to, event.timeout_at)
 

@@ -23,7 +23,7 @@ def allows_entry(d: Decision, state: State, context: Mapping[str, Any], excused:
 
 def _entry_problem(d: Decision, claim: Property, state: State, context: Mapping[str, Any], excused: bool) -> str:
     if claim.form == "onlyThrough":
-        visited = claim.states[0] == state.name or claim.states[0] in d.run.path
+        visited = claim.states[0] == state.name or f" {claim.states[0]} " in d.run.trail
         return "" if visited else f"the run has not visited '{claim.states[0]}'."
     if claim.form == "endsIn":
         return "" if excused else f"it is not one of {', '.join(claim.states)}."

@@ -95,7 +95,7 @@ class Run(Struct, gc=False):
     input: Any = None
     context: dict[str, Any] = {}
     state: str = ""
-    path: list[str] = []
+    trail: str = " "  # the path as " assess contain ", since a long list is slow to snapshot and to read back
     edges: dict[str, None] = {}  # each "from>to" taken, as an ordered set
     ended: Literal["", "finished", "cancelled"] = ""
     text: str = ""  # the terminal state's description, or why the run was cancelled
@@ -132,6 +132,10 @@ class Run(Struct, gc=False):
     signal_keys: dict[str, None] = {}
     chat: list[Utterance] = []
     chat_turns: int | None = 0
+
+    @property
+    def path(self) -> list[str]:
+        return self.trail.split()
 
     def copy(self) -> "Run":
         return msgspec.json.decode(msgspec.json.encode(self), type=Run)

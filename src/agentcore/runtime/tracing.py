@@ -75,7 +75,8 @@ class Tracing:
             "agentcore.run.id": run.id,
         }
         span = self._tracer.start_span(f"invoke_agent {workflow.name}", attributes=attributes)
-        state = run.path[-1 - sum(isinstance(event, e.Moved) for event in events)]
+        moves = sum(isinstance(event, e.Moved) for event in events)
+        state = run.trail.rsplit(maxsplit=moves + 1)[-1 - moves]
         drive = self._drives[run.id] = _Drive(span, self._state_span(span, state), time.time_ns())
         drive.tools = {question.call.key: question.call.tool for question in run.questions.values() if question.call}
         return drive
