@@ -12,7 +12,7 @@ x-settings: &settings
 
 x-agentcore: &agentcore
   build: { context: .., dockerfile: deploy/Dockerfile }
-  volumes: ["${AGENTCORE_APP:-../examples/refund}:/app:ro"]
+  volumes: ["${AGENTCORE_APP:-../src/agentcore/demo/refund}:/app:ro"]
   depends_on:
     postgres: { condition: service_healthy }
     temporal: { condition: service_healthy }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -24,7 +25,7 @@ def compose(**settings):
 
 
 @pytest.fixture
-def services():
+def services(tmp_path):
     url = postgres_store()
     password = urlsplit(url).password
     services = json.loads(compose(POSTGRES_PASSWORD=password, AGENTCORE_TOKEN=TOKEN).stdout)["services"]
@@ -32,7 +33,9 @@ def services():
     for service in services["server"], services["worker"]:
         assert addresses.keys() <= service["environment"].keys()
         service["env"] = {name: value for name, value in service["environment"].items() if value} | addresses
-        service["cwd"] = service["volumes"][0]["source"]
+        service["cwd"] = tmp_path / "app"
+    # As in a mount, a link that leads out of the folder leads nowhere.
+    shutil.copytree(services["worker"]["volumes"][0]["source"], tmp_path / "app", symlinks=True)
     return services
 
 
