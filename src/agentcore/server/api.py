@@ -122,10 +122,9 @@ async def send_event(run_id: str, request: Request, desk: TheDesk, holder: Opera
 async def retry_run(run_id: str, request: Request, desk: TheDesk, holder: Operator) -> Response:
     """Unblock a run. `values` never stands in for a person's answer."""
     order = parse_body(await request.body(), shapes.Retry)
+    verdict = {"about": order.about, "happened": order.happened, "result": order.result, "values": order.values}
     with desk.waiting(holder, order.wait):
-        run = await desk.runtime.retry(
-            run_id, happened=order.happened, result=order.result, values=order.values, **_signed(holder, order)
-        )
+        run = await desk.runtime.retry(run_id, **verdict, **_signed(holder, order))
     return reply(view(holder, run))
 
 

@@ -109,8 +109,8 @@ async def _fill(runtime: Runtime, models: _Models) -> None:
             if step == _CANARY_STEP:
                 canary = loads(stricter, REFUND_FILE.parent, "refund-2.yaml")
                 await runtime.deploy(canary, canary=40, bake="7d", by="demo", why="Finance wants to see more refunds.")
-            if step % 16 == 13:
-                await runtime.start("incident", ALERT, run_id=f"checkout-latency-{step // 16 + 1}")
+            if step % 32 == 29:
+                await runtime.start("incident", ALERT, run_id=f"checkout-latency-{step // 32 + 1}")
             for number in range(chance.randint(1, 3)):
                 order, message = chance.choice(_REFUNDS)
                 wanted = {"orderId": "B-7" if (step, number) == (90, 0) else order, "message": message}

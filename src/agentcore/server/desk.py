@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
+from msgspec import UNSET
 from starlette.exceptions import HTTPException
 
 from agentcore.control.api import Runtime
@@ -26,6 +27,7 @@ class Desk:
         self.files = {workflow.name: workflow for workflow in files}
         self.slots = limits.Slots()
         self.closing = False
+        self._starting: set[str] = set()
 
     async def names(self) -> list[str]:
         return sorted({*self.files, *await releases.names(self.runtime.store)})
@@ -50,6 +52,15 @@ class Desk:
         """The run, and whether it is new."""
         if not holder.may_start(wanted.workflow):
             raise forbidden("start or caller, for this workflow")
+        if wanted.id is None or wanted.id in self._starting:  # of requests that race for an id, only the first is new
+            return (await self._start(holder, wanted))[0], wanted.id is None
+        self._starting.add(wanted.id)
+        try:
+            return await self._start(holder, wanted)
+        finally:
+            self._starting.remove(wanted.id)
+
+    async def _start(self, holder: Holder, wanted: shapes.Start) -> tuple[Run, bool]:
         workflow = await self.served(wanted.workflow)
         joins = await self._joins(holder, wanted.id)
         begin = self.runtime.run if wanted.wait else self.runtime.start
@@ -113,7 +124,9 @@ def only_outlines(filters: dict[str, Any]) -> None:
 
 def view(holder: Holder, run: Run) -> shapes.RunView:
     questions = [
-        shapes.Question(asked.id, asked.kind, asked.source, asked.text, dict(asked.schema))
+        shapes.Question(
+            asked.id, asked.kind, asked.source, asked.text, dict(asked.schema), asked.key or UNSET, asked.about or UNSET
+        )
         for asked in run.requests
         if holder.reads or holder.may_answer(run, asked)
     ]

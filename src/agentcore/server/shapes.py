@@ -56,8 +56,12 @@ class Send(Order, kw_only=True):
 
 
 class Retry(Order, kw_only=True):
-    """`values` stands in for the failed source. An unresolved effect needs `happened`, with its `result` if true."""
+    """`values` stands in for the failed source. An effect in doubt needs `happened`, with its `result` if true.
 
+    `about` is that of the request, so that a late verdict cannot settle another effect.
+    """
+
+    about: str | None = None
     values: Any = None
     happened: bool | None = None
     result: Any = None
@@ -104,6 +108,8 @@ class Question(Struct):
     source: str
     text: str
     schema: dict[str, Any]
+    key: str | UnsetType = UNSET  # of an effect in doubt, as its tool got it
+    about: str | UnsetType = UNSET
 
 
 class RunView(Struct):

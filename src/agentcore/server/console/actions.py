@@ -94,15 +94,14 @@ async def answer(run_id: str, desk: TheDesk, holder: Answerer, form: Submitted) 
 
 @router.post("/do/runs/{run_id}/retry")
 async def retry(run_id: str, desk: TheDesk, holder: Operator, form: Submitted) -> Response:
-    verdict: dict[str, Any] = {}
+    verdict: dict[str, Any] = {"about": form.get("about")}
     if happened := form.get("happened"):
-        # A verdict is about the effect that the page showed, and no later one.
-        if form.get("seq") != str((await desk.runtime.store.existing(run_id)).seq):
-            raise RefusedError(f"Run '{run_id}' has moved on since this page was drawn. Look at it again.")
+        if happened not in ("true", "false"):
+            raise InputError("`happened` must be true or false.")
         verdict["happened"] = happened == "true"
         for asked in (await desk.runtime.get(run_id)).requests if happened == "true" else ():
             if asked.kind == "effect":
-                free = shapes.parse_json(form.get("result", "null"), "The result")
+                free = shapes.parse_json(form.get("result", "").strip() or "null", "The result")
                 verdict["result"] = forms.values(forms.controls(asked), form) if asked.fields else free
     await desk.runtime.retry(run_id, by=holder.name, why=_why(form), wait=False, **verdict)
     return _back(form, "retried")
