@@ -30,7 +30,7 @@ scenarios:
       lookup: [&old { <<: *fresh, bookedAt: 2027-01-03T11:59:59Z }]
     expect:
       path: &refused [identify, listen, understand, lookup, listen]
-      context: { cancelled: [], say: That fare cannot be cancelled after its first 24 hours. Anything else? }
+      context: { cancelled: [], say: AAA111 cannot be cancelled after its first 24 hours. Anything else? }
 
   - name: a leg that the airline cancelled is a reason
     now: *now
@@ -57,7 +57,7 @@ scenarios:
     answers: { <<: *asks, lookup: [{ <<: *fresh, cabin: business, insured: true, legs: [landed, cancelled] }] }
     expect: &begun
       path: *refused
-      context: { say: "That trip has begun, so I cannot cancel it. Anything else?" }
+      context: { say: "AAA111 has begun, so I cannot cancel it. Anything else?" }
 
   - name: so does a leg in the air
     now: *now

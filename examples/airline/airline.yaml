@@ -115,13 +115,15 @@ fsm:
         # The cancellation policy: never once the trip has begun, and before that for any of four reasons.
         - toState: listen
           guards: ["'flying' in context.legs || 'landed' in context.legs"]
-          onTransition: [{ assign: { say: "That trip has begun, so I cannot cancel it. Anything else?" } }]
+          onTransition:
+            - set: { say: "context.reference + ' has begun, so I cannot cancel it. Anything else?'" }
         - { toState: confirm, guards: ["context.askedAt - context.bookedAt <= duration('24h')"] }
         - { toState: confirm, guards: ["'cancelled' in context.legs"] }
         - { toState: confirm, guards: ["context.cabin == 'business'"] }
         - { toState: confirm, guards: ["context.insured"] }
         - toState: listen
-          onTransition: [{ assign: { say: That fare cannot be cancelled after its first 24 hours. Anything else? } }]
+          onTransition:   # a refusal names the booking, in case the model picked the wrong one
+            - set: { say: "context.reference + ' cannot be cancelled after its first 24 hours. Anything else?'" }
 
     confirm:
       description: "Cancel {{ context.reference }}, {{ context.trip }}?"

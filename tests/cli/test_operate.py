@@ -18,6 +18,7 @@ def test_an_answer_needs_its_request_and_a_late_or_ill_typed_one_changes_nothing
     assert "no open request" in cli("answer", "ann", "approve.2", "approved=no", exits=2).stderr
     assert ledger(here) == ["ann 500"]
 
+    assert "No model has answered" in cli("show", "ann", "--prompts").stderr
     story = cli("show", "ann").stdout
     for words in ("because input.cents > 100", "with input.cents = 500", "kim gave approved = true", "asked nicely"):
         assert words in story

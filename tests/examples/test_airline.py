@@ -61,7 +61,7 @@ async def test_a_chat_with_the_examples_own_tools(examples):
 
     async with Runtime(None, model=FakeLLMClient(respond=always_cancels)) as runtime:
         run = await chat()
-        for reference, words in [("OLD456", "first 24 hours"), ("GONE12", "has begun"), ("SAFE34", "Which booking")]:
+        for reference, words in [("OLD456", "OLD456 cannot"), ("GONE12", "GONE12 has begun"), ("SAFE34", "Which")]:
             run = await reply(runtime, run, message=reference)
             assert words in run.requests[0].text
         run = await reply(runtime, run, message="NEW123")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from agentcore.cli import common
-from agentcore.cli.common import asynchronous, console, emit, open_runtime, say
+from agentcore.cli.common import asynchronous, console, emit, open_runtime, say, warn
 from agentcore.cli.prompts import exchanges
 from agentcore.cli.standing import next_steps, print_standing
 from agentcore.cli.trace import print_line, print_text
@@ -40,7 +40,7 @@ async def show(run_id: str, prompts: bool, events: bool, as_test: bool, db: str,
         if as_test:
             _print_test(run, journal, as_json)
         elif prompts:
-            _print_exchanges(exchanges(workflows, run_id, journal), as_json)
+            _print_exchanges(list(exchanges(workflows, run_id, journal)), as_json)
         elif as_json:
             story = [_plain(entry) for entry in timeline(workflows, run_id, journal)]
             spent = {"rejections": run.rejections, "tokens": run.tokens, "cost_usd": run.cost_usd}
@@ -83,7 +83,9 @@ def _print_story(run: Run, entries: Iterable[Entry]) -> None:
         say(f"It has used {run.tokens:,} tokens" + (f", for ${run.cost_usd:.4f}." if run.cost_usd else "."))
 
 
-def _print_exchanges(found: Iterable[dict[str, Any]], as_json: bool) -> None:
+def _print_exchanges(found: Sequence[dict[str, Any]], as_json: bool) -> None:
+    if not found:
+        warn("No model has answered in this run.")
     for exchange in found:
         if as_json:
             emit(exchange)
