@@ -14,14 +14,16 @@ _AT_ONCE = 500
 
 def order_of(number):
     """The same in every process. Amounts are whole dollars, so some fall exactly on the approval limit."""
+    if number % 61 == 60:
+        return None
     chance = random.Random(number)
     return {"item": "kettle", "paidCents": chance.randint(1, 70) * 100, "ageDays": chance.randint(0, 33)}
 
 
 def _get_order(order: str):
-    if int(order) % 61 == 60:
+    if (found := order_of(int(order))) is None:
         raise agentcore.ToolError("There is no such order.")
-    return order_of(int(order))
+    return found
 
 
 def _pay(order: str, cents: int):

@@ -93,6 +93,18 @@ async def test_an_earlier_approval_is_not_carried_into_other_terms(shop, old, ne
         assert message in await refusal(runtime, "a", shop.version(2, *new))
 
 
+async def test_the_approval_of_an_earlier_round_does_not_serve_this_one(shop):
+    again = "{ toState: done }", "{ toState: decide }"
+    done = "    done:     { terminal: true }\n", ""
+    async with shop.runtime(model=model({"amount": 100}, {"amount": 800})) as runtime:
+        run = await approved(runtime, shop.version(1, again, done), "a")
+        assert (run.state, run.context["amount"], run.context["approved"]) == ("approve", 800, True)
+        (move,) = await runtime.migrate("a", to=shop.version(2, again, done, (f"      requires: [{ASK}]\n", "")))
+        await runtime.work()
+        assert (move.status, "approved" in (await runtime.get("a")).context) == ("blocked", False)
+    assert [call.args for call in shop.pay.calls] == [{"cents": 100}]
+
+
 async def test_a_models_word_does_not_become_a_persons(shop):
     shop.pay.results = [ToolError("The bank is closed.")]
     async with shop.runtime(model=model({"amount": 100}, {"approved": True})) as runtime:

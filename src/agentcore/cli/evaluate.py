@@ -95,9 +95,8 @@ def _print_summary(evaluation: Evaluation) -> None:
         }
 
     columns = [figures(result) for result in evaluation.results]
-    say(
-        f"{evaluation.rows:,} labelled rows, each run {'once' if evaluation.repeat == 1 else f'{evaluation.repeat} times'}."
-    )
+    times = "once" if evaluation.repeat == 1 else f"{evaluation.repeat} times"
+    say(f"{evaluation.rows:,} labelled rows, each run {times}.")
     rows = [(name, *(column.get(name, "-") for column in columns)) for name in columns[0]]
     print_table(("model", *(result.model for result in evaluation.results)), rows)
 

@@ -34,8 +34,9 @@ async def stats(workflow: str | None, version: str | None, last: str, db: str, a
 
 
 def _print_tables(found: Stats) -> None:
+    outcomes = "started", "finished", "escalated", "cancelled", "blocks", "fallbacks"
     print_table(
-        ("workflow", *_RATE, "started", "finished", "escalated", "cancelled", "blocks", "fallbacks", "cost", "run time"),
+        ("workflow", *_RATE, *outcomes, "cost", "run time"),
         [
             (
                 f"{v.workflow} {v.version}", *_rate(v), v.started, v.finished, v.escalated, v.cancelled, v.blocked,

@@ -36,7 +36,7 @@ async def backtest(candidate: Workflow, journals: AsyncIterator[Journal]) -> Bac
         if not journal.summary.binding.startswith(FORK_PREFIX):
             report.runs += 1
             versions.update(journal.versions)
-            if (divergence := _first_divergence(candidate, journal, now)) is not None:
+            if (divergence := first_divergence(candidate, journal, now)) is not None:
                 (report.unknown if divergence.kind == "unknown" else report.diverged).append(divergence)
     changes = (change for version in versions.values() for change in differences(version, candidate))
     report.assumed = list({f"{change.subject}: {change.key}": None for change in changes if change.shapes_answers})
@@ -51,7 +51,7 @@ def grouped(divergences: Sequence[Divergence]) -> list[list[Divergence]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _first_divergence(candidate: Workflow, journal: Journal, now: int) -> Divergence | None:
+def first_divergence(candidate: Workflow, journal: Journal, now: int) -> Divergence | None:
     summary = journal.summary
     if journal.problem:
         return Divergence(summary.id, summary.state, "", "its journal cannot be read", "unknown", journal.problem)

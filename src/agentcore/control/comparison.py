@@ -168,7 +168,7 @@ def _accepted_as_said(event: e.Contributed, old: Step, new: Step) -> dict[str, A
 
 def _rejected_again(event: e.Rejected, old: Step, new: Step, selects: bool) -> o.Outcome | None:
     """None where the recorded verdict must stand."""
-    if event.kind not in ("field", "rule") or not isinstance(event.said, dict) and not event.key:
+    if event.kind not in ("field", "rule") or not (isinstance(event.said, dict) or event.key):
         return None
     if selects or _is_lossy(event.said):
         if _checks(old) != _checks(new):

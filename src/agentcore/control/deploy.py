@@ -12,8 +12,8 @@ from agentcore.control.dataset import plan_file
 from agentcore.control.difference import Difference, differences
 from agentcore.control.releases import check_notes
 from agentcore.errors import InputError, RefusedError
-from agentcore.proof.check import check
-from agentcore.runtime.setups import family
+from agentcore.proof import report as proof
+from agentcore.proof.check import check_family
 from agentcore.scenarios.files import read_scenarios, scenarios_beside
 from agentcore.scenarios.suite import Report
 from agentcore.spec.diagnostics import WorkflowError
@@ -77,8 +77,8 @@ async def deploy(
         await stored.registration(runtime.store, workflow)
     except RefusedError as error:
         gates.append(Gate("version", "the number is taken", [str(error)]))
-    members = list({member.hash: member for member in family(workflow)}.values())
-    gates += await asyncio.to_thread(lambda: [_proofs(members), _scenarios(members)])
+    reports = await asyncio.to_thread(check_family, workflow)
+    gates += [_proofs(proof.Report.of(reports.values())), await asyncio.to_thread(_scenarios, list(reports))]
     if plan_file(workflow).exists() and not any(gate.problems for gate in gates):  # it costs money, so it comes last
         evaluation = await runtime.evaluate(workflow)
         accuracy = ", ".join(f"{name} {score.accuracy:.1%}" for name, score in evaluation.results[0].fields.items())
@@ -103,22 +103,13 @@ def _check_terms(workflow: Workflow, was: Change | None, percent: float | None, 
         raise RefusedError(f"Version {was.canary} of '{workflow.name}' is on trial. Promote it or roll it back first.")
 
 
-def _proofs(members: list[Workflow]) -> Gate:
-    problems, proved = [], 0
-    for member in members:
-        report = check(member)
-        problems += [
-            f"{member.entry}:{finding.line}: {finding.code}: {finding.message}"
-            for finding in report.findings
-            if finding.severity == "error"
-        ]
-        problems += [
-            f"{member.entry}: the property '{claim.name}' is {claim.result}. `agentcore check` says why."
-            for claim in report.properties
-            if claim.result != "proved"
-        ]
-        proved += sum(claim.result == "proved" for claim in report.properties)
-    return Gate("check", f"{proved} of {sum(len(member.properties) for member in members)} properties proved", problems)
+def _proofs(report: proof.Report) -> Gate:
+    unproved = [claim for claim in report.properties if claim.result != "proved"]
+    problems = [f"{finding.place}: {finding.code}: {finding.message}" for finding in report.errors]
+    problems += [f"{claim.place}: '{claim.name}' is {claim.result}. {claim.message}" for claim in unproved]
+    return Gate(
+        "check", f"{len(report.properties) - len(unproved)} of {len(report.properties)} properties proved", problems
+    )
 
 
 def _scenarios(members: list[Workflow]) -> Gate:

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import pairwise
 
 from agentcore.control import scoring, stats
-from agentcore.control.dataset import Case, Plan, read_cases
+from agentcore.control.dataset import STATE, Case, Plan, read_cases
 from agentcore.control.scoring import Evaluation, Result, Trial
 from agentcore.core import events as e
 from agentcore.errors import SetupError
 from agentcore.runtime.runtime import Runtime
 from agentcore.runtime.setups import Models
+from agentcore.runtime.views import Run
 from agentcore.spec.workflow import Workflow
 
 
@@ -44,22 +46,29 @@ async def _measure(workflow: Workflow, cases: list[Case], model: Models, base_ur
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
         counted = await stats.collect(runtime.store, None, None, 0)
-    answered = [source.source for source in counted.sources if not source.source.startswith(("(", "script"))]
-    return scoring.result(workflow, ", ".join(answered) or "no model", trials, counted)
+    return scoring.result(workflow, trials, counted)
 
 
 async def _try(runtime: Runtime, workflow: Workflow, case: Case) -> Trial:
     run = await runtime.run(workflow, case.input, script=case.script)
     events = await runtime.store.events(run.id)
-    asked = False
-    for before, event in zip(events, events[1:], strict=False):
-        asked |= isinstance(event, e.Asked) and event.source == "agent"
+    for before, event in pairwise(events):
         # Neither says anything about the model's accuracy, and a score of zero would.
         if isinstance(event, e.Failed) and isinstance(before, e.Unreachable):
             raise SetupError(f"The evaluation stopped at line {case.line}. {event.reason}")
-        if isinstance(event, e.Failed) and event.cause == "setup" and not asked:
+        if isinstance(event, e.Failed) and event.cause == "setup" and _has_labels_ahead(case, run):
             raise SetupError(
-                f"Line {case.line} never reached a model. {event.reason} An evaluation calls no tool: give their"
+                f"Line {case.line} stopped short of its labels. {event.reason} An evaluation calls no tool: give their"
                 " results with --script FILE, or in columns named after their fields."
             )
     return scoring.judge(case, run, events)
+
+
+def _has_labels_ahead(case: Case, run: Run) -> bool:
+    """Whether going on could have made a difference to the score."""
+    states, ahead = run.workflow.states, [run.state]
+    for name in ahead:
+        ahead += {edge.to_state for edge in states[name].transitions}.difference(ahead)
+    written = {name for state in ahead for step in states[state].steps for name in step.writable}
+    written.update(write.name for state in ahead for edge in states[state].transitions for write in edge.writes)
+    return case.labels.get(STATE) in ahead[1:] or any(name not in run.context for name in written & case.labels.keys())

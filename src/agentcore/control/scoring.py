@@ -12,6 +12,7 @@ from agentcore.control.stats import Stats
 from agentcore.core import events as e
 from agentcore.core.explain import quote
 from agentcore.runtime.views import Run
+from agentcore.scenarios.player import SCRIPT
 from agentcore.spec.fields import Invalid
 from agentcore.spec.workflow import Workflow
 
@@ -136,7 +137,7 @@ def _cleaned(workflow: Workflow, name: str, value: Any) -> Any:
     return value
 
 
-def result(workflow: Workflow, model: str, trials: Sequence[Trial], stats: Stats) -> Result:
+def result(workflow: Workflow, trials: Sequence[Trial], stats: Stats) -> Result:
     failed_rows = {id(trial.case) for trial in trials if trial.got != trial.case.labels}
     lines = defaultdict(list)
     for trial in trials:
@@ -146,13 +147,14 @@ def result(workflow: Workflow, model: str, trials: Sequence[Trial], stats: Stats
     kinds = [{kind for kind, _, _ in trial.faults} for trial in trials]
     latencies = sorted(trial.latency_ms for trial in trials)
     names = {name: None for trial in trials for name in trial.got}
+    models = [source for source in stats.sources if not source.source.startswith(("(", SCRIPT))]
     return Result(
         version=str(workflow.version),
-        model=model,
+        model=", ".join(model.source for model in models) or "no model",
         trials=len(trials),
         fields={name: _score(workflow, name, trials) for name in names},
         pass_k=1 - len(failed_rows) / len({id(trial.case) for trial in trials}),
-        rejection_rate=stats.rate,
+        rejection_rate=sum(model.rejected for model in models) / (sum(model.offered for model in models) or 1),
         fallbacks=sum(version.fallbacks for version in stats.versions),
         too_tight=sum(bool(found - {"let through"}) for found in kinds) / len(trials),
         too_loose=sum("let through" in found for found in kinds) / len(trials),

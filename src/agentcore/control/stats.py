@@ -1,5 +1,6 @@
 """The rejection rate, with outcomes, cost, latency and where runs are waiting. It never reads a journal."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -117,12 +118,15 @@ async def collect(store: Store, workflow: str | None, version: str | int | None,
     since -= since % PERIOD_MS
     sums = "sum(count), sum(tokens), sum(cost_usd), sum(latency_ms)"
     sql = f"SELECT {_KEYS}, {sums} FROM tallies WHERE period >= ?{condition} GROUP BY {_KEYS} ORDER BY {_KEYS}"
+    places = "workflow, version, state, status, cause"
+    summed, resting = await asyncio.gather(
+        store.scan(sql, (since, *parameters)),
+        store.scan(f"{_RESTING}{condition} GROUP BY {places} ORDER BY {places}", parameters),
+    )
     tallies = [
         _Tally._make((*key, int(times), int(tokens), float(cost_usd), int(latency_ms)))
-        for *key, times, tokens, cost_usd, latency_ms in await store.scan(sql, (since, *parameters))
+        for *key, times, tokens, cost_usd, latency_ms in summed
     ]
-    places = "workflow, version, state, status, cause"
-    resting = await store.scan(f"{_RESTING}{condition} GROUP BY {places} ORDER BY {places}", parameters)
     states = _grouped(tallies, lambda tally: (tally.workflow, tally.version, tally.state))
     sources = _grouped([tally for tally in tallies if tally.source], lambda tally: (tally.source,))
     return Stats(

@@ -35,6 +35,7 @@ def migrate(
     again = [step for step in state.steps if step.index not in kept.values()]
     _check_effects(old, new, run, past, kept, again)
     _check_answers(moved, run, past, again)
+    _drop_stale_answers(old.states[run.state], moved, run, kept, again)
     event = e.Migrated(new.hash, origin.binding, state.name, input, context, at=now)
     event.counts = past.counts
     event.done, event.effects, event.chat_turns = tuple(kept.values()), origin.effects, new.chat_turns
@@ -136,6 +137,21 @@ def _values_stand(step: Step, run: Run, moved: Decision) -> bool:
     except Rejection:
         return False
     return True
+
+
+def _drop_stale_answers(before: State, moved: Decision, run: Run, kept: dict[int, int], again: Sequence[Step]) -> None:
+    """Where the new version no longer asks a person here, an old answer must not serve in place of the one due.
+
+    That is one left from an earlier visit, or one whose giver saw something that is now collected afresh.
+    """
+    context, initial = moved.run.context, moved.workflow.initial_context
+    asked_again = {name for step in again for name in step.requirements}
+    for step in before.steps:
+        if step.source == "user" and step.index not in kept and (again or step.index not in run.done):
+            for name in step.requirements.keys() & context.keys() - asked_again:
+                if not moved.workflow.context[name].append:
+                    del context[name]
+                    context.update({name: initial[name]} if name in initial else {})
 
 
 def _check_answers(moved: Decision, run: Run, past: Past, again: Sequence[Step]) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentcore.core.apply import apply
+from agentcore.core.apply import fold
 from agentcore.core.events import Event
 from agentcore.core.outcomes import Outcome
 from agentcore.core.run import Run
@@ -20,6 +20,7 @@ from agentcore.store.database import AMONG, Database, Row, among
 from agentcore.store.index import RunFilter, RunSummary
 from agentcore.store.lease import POST, SHAPE, Loaded, decode_events
 from agentcore.store.sqlite import SqliteDatabase
+from agentcore.store.tallies import open_proposals
 
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
@@ -116,13 +117,11 @@ class Store:
             except msgspec.DecodeError:
                 continue  # only a speed-up: the journal has it all
             run = snapshot if snapshot.seq <= summary.tallied else run
-        loaded = Loaded(summary, run, [], run.state, run.seq, run.visit or 1)
-        for event in await self.events(summary.id, run.seq, summary.seq):
-            apply(run, event)
-            if run.seq <= summary.tallied:
-                loaded.tallied_state = run.state
-            else:
-                loaded.untallied.append(event)
+        snapshot_at, counted = (run.seq, run.visit or 1), summary.tallied - run.seq
+        events = await self.events(summary.id, run.seq, summary.seq)
+        fold(run.id, events[:counted], run)
+        loaded = Loaded(summary, run, events[counted:], run.state, *snapshot_at, open_proposals(run))
+        fold(run.id, loaded.untallied, run)
         if run.seq != summary.seq:
             raise _damaged(summary.id, f"{run.seq} of its {summary.seq} events were found")
         return loaded

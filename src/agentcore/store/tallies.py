@@ -17,8 +17,7 @@ model call that they belong to; the latency of `ended` is the run's age. A run i
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterable, Sequence
 
 from agentcore.core import events as e
 from agentcore.core.outcomes import Usage
@@ -34,8 +33,6 @@ ON CONFLICT (period, workflow, version, metric, state, source, detail) DO UPDATE
     cost_usd = tallies.cost_usd + excluded.cost_usd, latency_ms = tallies.latency_ms + excluded.latency_ms
 """
 
-_NONE: Mapping[str, str] = MappingProxyType({})
-
 Scope = tuple[int, str, str]  # period, workflow, version
 Key = tuple[str, str, str, str]  # metric, state, source, detail
 Marks = tuple[Scope, list[Key], list[tuple[Key, int, float, int]]]
@@ -47,12 +44,12 @@ def open_proposals(run: Run) -> dict[str, str]:
 
 
 def marks(
-    workflow: Workflow, run: Run, state: str, events: Iterable[e.Event], proposals: Mapping[str, str] = _NONE
+    workflow: Workflow, run: Run, state: str, events: Iterable[e.Event], proposals: dict[str, str] | None = None
 ) -> Marks:
     """What these events add, given that they begin in `state` with these `open_proposals`."""
     keys: list[Key] = []
     amounts: list[tuple[Key, int, float, int]] = []
-    proposers = dict(proposals)
+    proposers = dict(proposals or {})
 
     def charge(usage: Usage) -> None:
         amounts.append((keys[-1], usage.input_tokens + usage.output_tokens, usage.cost_usd, usage.latency_ms))
