@@ -122,4 +122,5 @@ def test_a_backup_of_a_busy_store_is_whole_and_carries_on(shop, tmp_path_factory
         assert "running" in restored.standings.values()
         restored.command("work", "--once")
         assert Counter(restored.standings.values()) == {"finished": 300}
+        assert restored.sql("PRAGMA journal_mode") == [("wal",)], "or else a reader would fail its writers"
         assert set(restored.ledger) <= set(shop.ledger), "the calls that it makes again have their old keys"

@@ -127,7 +127,11 @@ class SqliteDatabase:
         writer = self._connect()
         try:
             writer.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST")
-            if self._format(writer) != FORMAT:
+            stored_format, give_up_at = self._format(writer), time.monotonic() + 30
+            # Even an old file may need this, as a restored backup does. It does not wait for a lock by itself.
+            while not _succeeds(writer, "PRAGMA journal_mode = WAL", give_up_at):
+                time.sleep(0.01)
+            if stored_format != FORMAT:
                 self._migrate(writer)
             writer.execute("PRAGMA busy_timeout = 0")
         except Exception:
@@ -145,10 +149,6 @@ class SqliteDatabase:
         return int(stored_format) if tables else 0
 
     def _migrate(self, writer: sqlite3.Connection) -> None:
-        give_up_at = time.monotonic() + 30
-        # Changing the journal mode does not wait for a lock by itself.
-        while not _succeeds(writer, "PRAGMA journal_mode = WAL", give_up_at):
-            time.sleep(0.01)
         writer.execute("BEGIN IMMEDIATE")
         for statement in migration(self._format(writer), str(self._path), "INTEGER PRIMARY KEY", "WITHOUT ROWID"):
             writer.execute(statement)
