@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 def check(file: Path, time_limit: float, save: bool, as_json: bool) -> None:
     """Find a workflow's holes and prove its properties, for every valid answer of every source.
 
-    Its child workflows are checked too. No model or tool is called. An error, or a property that is not proved, exits 1.
+    Its child workflows are checked too. No model or tool is called.
+    An error, or a property that is not proved, exits 1.
     """
     from agentcore.proof.check import check_family
     from agentcore.proof.report import Report
@@ -63,9 +64,8 @@ def _print(report: Report) -> None:
             say(f"{verdict.place.file}:{verdict.place.line}: {verdict.result}: {verdict.name}: {verdict.message}")
             _tell(verdict.example)
     errors, proved = len(report.errors), sum(verdict.result == "proved" for verdict in report.properties)
-    say(
-        f"{errors} error(s), {len(report.findings) - errors} warning(s), {proved} of {len(report.properties)} properties proved"
-    )
+    warnings = len(report.findings) - errors
+    say(f"{errors} error(s), {warnings} warning(s), {proved} of {len(report.properties)} properties proved")
 
 
 def _tell(example: Example | None) -> None:

@@ -23,7 +23,7 @@ from agentcore.scenarios.simulator import Simulation
 from agentcore.spec.expressions import Expression
 from agentcore.spec.workflow import Edge, State
 
-_EFFORT = 0.25
+_QUERIES = 1_000  # for one expression
 _UNSET = "which has no value"
 
 
@@ -36,7 +36,7 @@ def faults(machine: Machine) -> Iterator[Finding]:
     for subject, sites in goals.items():
         states = {goal.state.name for goal in sites}
         try:
-            found = find(machine, sites, partial(_trouble, subject, states), effort=_EFFORT)
+            found = find(machine, sites, partial(_trouble, subject, states), queries=_QUERIES)
         except Undecided as why:
             if sites[0].kind != "reads":
                 what = "that some edge always passes" if isinstance(subject, State) else "that this never raises"

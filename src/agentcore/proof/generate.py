@@ -15,7 +15,7 @@ from agentcore.scenarios.simulator import Simulation
 from agentcore.scenarios.suite import written_edges
 from agentcore.spec.workflow import Edge, Workflow
 
-_EFFORT = 0.1  # for one edge, of what a property gets
+_LEAST_QUERIES, _MOST_QUERIES = 8, 500  # for one edge
 _LONGEST_ENDING = 12  # edges added to a scenario, only to bring it to an end
 
 
@@ -39,7 +39,10 @@ class Tour:
                         simulation = self.machine.play(start, [move])
                         queue += filter(None, [simulation and self._record(simulation)])
 
-    def search_the_rest(self) -> None:
+    def search_the_rest(self, queries: int) -> None:
+        """The edges that are left share the queries. One that stays undecided is neither covered nor dead."""
+        left = sum(uses[0][1] not in self._covered for uses in self.written)
+        each = min(max(queries // max(left, 1), _LEAST_QUERIES), _MOST_QUERIES)
         machine, goals = self.machine, defaultdict[object, list[Goal]](list)
         for goal in machine.goals:
             if goal.kind == "fires":
@@ -50,7 +53,7 @@ class Tour:
             taken = {(state, edge.index) for state, edge in uses}
             wanted = [goal for _, edge in uses for goal in goals[edge]]
             with suppress(Undecided):
-                found = find(machine, wanted, lambda it: not taken.isdisjoint(it.edges), False, _EFFORT)  # noqa: B023
+                found = find(machine, wanted, lambda it: not taken.isdisjoint(it.edges), False, each)  # noqa: B023
                 if found is None:
                     self._bury([edge for _, edge in uses])
                 elif start := self._record(found):
@@ -60,7 +63,7 @@ class Tour:
         """False only if no run can."""
         goal = Goal(self.machine.workflow.states[name], Frame(self.machine.memory), "fires", None)
         with suppress(Undecided):
-            return name in self.entered or bool(find(self.machine, [goal], lambda it: True, False, _EFFORT))
+            return name in self.entered or bool(find(self.machine, [goal], lambda it: True, False, _MOST_QUERIES // 10))
         return True
 
     def _bury(self, edges: list[Edge]) -> None:
@@ -84,7 +87,7 @@ def cover(workflow: Workflow, time_limit_seconds: float = 120) -> list[Scenario]
     tour = Tour(machine)
     with suppress(OutOfTime):
         tour.go_forwards(machine.origin)
-        tour.search_the_rest()
+        tour.search_the_rest(queries=50_000)
     ends = [name for name, state in workflow.states.items() if state.terminal]
     ordinary = {name: [edge.to_state for edge in state.transitions] for name, state in workflow.states.items()}
     to_an_end = distances(reverse(ordinary), ends)

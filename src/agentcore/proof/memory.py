@@ -111,7 +111,7 @@ class Memory:
     def at_start(self) -> Snapshot:
         """The input and the time are left free."""
         workflow = self.workflow
-        run = Run("", context=dict(workflow.initial_context), path=[workflow.initial_state])
+        run = Run("", context=dict(workflow.initial_context), trail=f" {workflow.initial_state} ")
         return Snapshot(self, run, {}, fixes_input=False)
 
     def of_run(self, run: Run, now_ms: int) -> Snapshot:
@@ -157,17 +157,21 @@ def _counter_bounds(workflow: Workflow, name: str, bounds: Bounds) -> Bounds:
         name in step.writable for state in states for step in state.steps
     ):
         return bounds
-    reach = abs(workflow.context[name].default or 0)
+    values, steps = [workflow.context[name].default or 0], [0]
     for write in (it for state in states for edge in state.edges for it in edge.writes if it.name == name):
         match write.expression and write.expression.tree:
             case None:
-                reach += abs(write.value or 0)
-            case Literal(int(step)):
-                reach += abs(step)
-            case Call("_+_" | "_-_", (Select(Name("context"), read, False), Literal(int(step)))) if read == name:
-                reach += abs(step) * MAX_EVENTS
+                values.append(write.value or 0)
+            case Literal(int(value)):
+                values.append(value)
+            case Call("_+_" | "_-_" as sign, (Select(Name("context"), read, False), Literal(int(step)))) if (
+                read == name
+            ):
+                steps.append(step if sign == "_+_" else -step)
             case _:
                 return bounds
+    least, most = (pick(values) + pick(steps) * MAX_EVENTS * len(steps) for pick in (min, max))
     return bounds._replace(
-        least=-reach if bounds.least is None else bounds.least, most=reach if bounds.most is None else bounds.most
+        least=least if bounds.least is None else max(least, bounds.least),
+        most=most if bounds.most is None else min(most, bounds.most),
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import re
 from collections.abc import Callable
 from functools import cache
@@ -103,7 +105,18 @@ def _rounded(name: str) -> Symbol:
         close = exact.between(-(10**300), 10**300).implies(_size(real - exact) * 10**15 <= slack)
         return defined.implies(all_of((~v.NAN(it), close, *ordered)))
 
-    return Symbol(name, "Int", None, law, lambda it: REAL(it).equals(_EXACT[name](*map(REAL, it.args))))
+    def fold(a: Term, b: Term) -> Term | None:
+        if not (isinstance(a.value, float) and isinstance(b.value, float)) or (name == "/" and not b.value):
+            return None
+        result = _ON_FLOATS[name](a.value, b.value)
+        return constant(result) if math.isfinite(result) and repr(result) != "-0.0" else None
+
+    return Symbol(name, "Int", fold, law, lambda it: REAL(it).equals(_EXACT[name](*map(REAL, it.args))))
+
+
+_ON_FLOATS: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "least": min, "greatest": max
+}  # fmt: skip
 
 
 _EXACT: dict[str, Callable[[Term, Term], Term]] = {

@@ -10,6 +10,7 @@ a start but cannot really be taken, the conditions that forbid it matter from th
 from __future__ import annotations
 
 import heapq
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -24,9 +25,12 @@ from agentcore.scenarios.simulator import Simulation
 Confirm = Callable[[Simulation], object]
 _Path = tuple[Move | Goal, ...]
 
-_MOST_QUERIES = 6_000  # for one goal, so that a hopeless one leaves time for the rest
+# What one search may spend, so that a hopeless one leaves time for the rest.
+MOST_QUERIES = 3_000
+_NODES_PER_QUERY = 20
+_SHARE_OF_TIME = 0.25
 _MOST_FAILED_PLAYS = 12
-_MOST_GENERATIONS = 32
+_MOST_GENERATIONS = 8
 
 
 class _Refined(Exception):
@@ -38,10 +42,10 @@ class _Unconfirmed(Undecided):
 
 
 def find(
-    machine: Machine, goals: Sequence[Goal], confirms: Confirm, shortest: bool = True, effort: float = 1
+    machine: Machine, goals: Sequence[Goal], confirms: Confirm, shortest: bool = True, queries: int = MOST_QUERIES
 ) -> Simulation | None:
     """A real run that reaches a goal, or None if there is none. Raises `Undecided` if neither can be shown."""
-    search = _Search(machine, goals, confirms, effort)
+    search = _Search(machine, goals, confirms, queries)
     try:
         found = search.run()
     except _Unconfirmed as doubt:
@@ -58,20 +62,22 @@ def find(
 
 
 class _Search:
-    def __init__(self, machine: Machine, goals: Sequence[Goal], confirms: Confirm, effort: float) -> None:
+    def __init__(self, machine: Machine, goals: Sequence[Goal], confirms: Confirm, queries: int) -> None:
         self.scripted = False  # only paths that a scenario can play. Finding none then proves nothing
         self.shorter_than: int | None = None
         self.length = 0  # of the run that was found
         self._machine, self._solver, self._confirms = machine, machine.solver, confirms
         self._goals = [goal for goal in goals if goal.state.name in machine.distance]
-        self._allowance = int(_MOST_QUERIES * effort)
+        self._allowance = queries
+        self._give_up_at = time.monotonic() + machine.solver.time_limit_seconds * _SHARE_OF_TIME
         self._matters: set[Term] = set()
         self._generations = 2  # for how many turns of a loop a node keeps what was chosen in each
         self._has_forgotten = False
-        self._failed_plays = self._stop_at = 0
+        self._failed_plays = 0
+        self._stop_at = 0.0  # in the count of queries
 
     def run(self) -> Simulation | None:
-        allowance = self._allowance if self.shorter_than is None else self._allowance // 4
+        allowance = self._allowance if self.shorter_than is None else self._allowance // 10
         self._stop_at, self._failed_plays = self._solver.queries + allowance, 0
         while True:
             with suppress(_Refined):
@@ -92,8 +98,11 @@ class _Search:
         while heap:
             self._solver.keep_time()
             *_, after, path = heapq.heappop(heap)
+            self._stop_at -= 1 / _NODES_PER_QUERY
             if self._solver.queries > self._stop_at:
-                raise Undecided(f"no proof was found, and no run of up to {len(path)} steps shows otherwise")
+                raise Undecided(f"the search was given up {len(path)} steps deep, with no proof and no counterexample")
+            if time.monotonic() > self._give_up_at:
+                raise Undecided("the search used up its quarter of the time limit (raise it with --time-limit)")
             state, formula = path[0].state.name, self._before(after, path[0])
             if formula is FALSE or self._is_implied(formula, seen[state]):
                 continue
@@ -121,10 +130,11 @@ class _Search:
         known, conditions = self._machine.known[way.state.name], self._conditions(way)
         if FALSE in conditions:
             return FALSE
-        kept = [it for it in conditions if isinstance(way, Goal) or it in self._matters]
+        kept = [it for it in conditions if it in self._matters]
         is_changed = not after.variables.isdisjoint(way.frame.changed)
         formula = known(all_of([Substitution(way.frame.changed)(after) if is_changed else after, *kept]))
-        related = _connected(map(known, conditions), formula.variables)
+        related = list(map(known, conditions))
+        related = related if isinstance(way, Goal) else _connected(related, formula.variables)
         if (related or formula is not after) and not self._solver.possible(all_of([formula, *related])):
             return FALSE
         if formula is after:
@@ -151,8 +161,8 @@ class _Search:
         parts = list(dict.fromkeys(part for part, _ in pairs if part is not TRUE))
         conflict = [FALSE] if FALSE in parts else self._solver.conflict(parts)
         if conflict is not None:
-            if news := {it for part, it in pairs if part in conflict} - self._matters:
-                self._matters |= news
+            if news := [it for part, it in pairs if part in conflict and it not in self._matters]:
+                self._matters.update(news[-1:] if FALSE in conflict else news)
                 raise _Refined
             if self._has_forgotten and self._generations < _MOST_GENERATIONS:
                 self._generations, self._has_forgotten = self._generations * 2, False

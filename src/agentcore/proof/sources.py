@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from agentcore.core.budgets import MAX_IDLE_MOVES
 from agentcore.proof import typed
 from agentcore.proof import values as v
 from agentcore.proof.encode import Record, Slot
@@ -85,8 +86,9 @@ class Sources:
             frame = _given(frame, name, slots[name], when, step)
             if asked.children is not None:
                 frame = frame.playing(slots[name].present, v.SIZE(slots[name].value.data).equals(asked.children))
-        can_be_supplied = step.source != "user" and state.on_error is None  # or else the run leaves, and does not block
-        frame = frame.playing(asked.is_open | (choice("an operator supplies it") if can_be_supplied else FALSE))
+        supplied = choice("an operator supplies it") if step.source != "user" and not state.on_error else FALSE
+        frame = frame.needing(asked.is_open | self._may_block(frame, step)).playing(asked.is_open | supplied)
+        frame = frame.setting({memory.idle_moves: IF(when, v.ZERO, frame[memory.idle_moves])})
         frame = frame.acting(partial(Stage.answer, step=step, slots=slots, when=when, now=frame[memory.now]))
         view = self._view(frame, step)
         frame = replace(frame, plays=view.plays)
@@ -99,6 +101,19 @@ class Sources:
         if step.source == "user":
             frame = frame.setting({it: IF(when, v.ZERO, frame[it]) for it in memory.visits.values()})
         return frame
+
+    def _may_block(self, frame: Frame, step: Step) -> Term:
+        """When a source that cannot be asked may leave the run blocked before it, and not send it down an error edge."""
+        state, memory = self._state, self._memory
+        if step.source == "user":  # whose answer nobody else can give
+            return constant(memory.reads_time or state.parallel)
+        exits = [(it, self._workflow.states[it.to_state]) for it in state.edges[len(state.transitions) :]]
+        is_plain = all(to.terminal and not (it.writes or to.entry_properties) for it, to in exits)
+        # A person's answer and a tool's result are taken even while a run is blocked.
+        after_an_answer = step.index > 0 and state.steps[step.index - 1].source in ("user", "tool")
+        if state.on_error is None or state.parallel or after_an_answer or not is_plain:
+            return TRUE
+        return frame[memory.idle_moves] >= MAX_IDLE_MOVES
 
     def _view(self, frame: Frame, step: Step) -> Frame:
         """What a step's expressions see. In a parallel state, that depends on who has answered."""

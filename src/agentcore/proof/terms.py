@@ -252,7 +252,7 @@ class Values(Protocol):
 
 
 class Substitution:
-    """Puts terms for variables. With a `visit`, it also names that visit's locals, to keep them apart from another's."""
+    """Puts terms for variables. With a `visit`, it also names its locals, to keep them apart from another's."""
 
     def __init__(self, values: Values, visit: int | None = None) -> None:
         self._values, self._visit = values, visit

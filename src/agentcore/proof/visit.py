@@ -146,11 +146,9 @@ class Visit:
         memory, state = self._memory, self._state
         if state.name in memory.visits:
             frame = frame.setting({memory.visits[state.name]: frame[memory.visits[state.name]] + 1})
-        if self._claims_an_ending and memory.idlers:
-            moved_idly = not state.steps and edge.kind == "transition"
-            if moved_idly and state.name in memory.idlers:
-                self._blocks(frame.needing(memory.idle_moves >= MAX_IDLE_MOVES))
-            frame = frame.setting({memory.idle_moves: memory.idle_moves + 1 if moved_idly else v.ONE})
+        if state.name in memory.idlers and edge.kind == "transition":
+            self._blocks(frame.needing(memory.idle_moves >= MAX_IDLE_MOVES))
+        frame = frame.setting({memory.idle_moves: frame[memory.idle_moves] + 1})
         admitted = entry_claims(frame, memory.workflow.states[edge.to_state])
         for claim, holds in admitted.items():
             self._add(Goal(state, frame.needing(~holds), "breaks", claim))
