@@ -1,11 +1,12 @@
 """Faults, throughput and CPU on PostgreSQL and Temporal. It starts its own servers, and reads CPU time from /proc.
 
-Usage: source .ci/services; python -m benchmarks.cluster [PART]...
-The parts: kill freeze postgres temporal long scaling cpu embedded copy. A broken guarantee ends it with a traceback.
+Usage: source .ci/services; python -m benchmarks.cluster [PART]... A broken guarantee ends it with a traceback.
 """
 
+import argparse
 import asyncio
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -24,9 +25,6 @@ from agentcore.store.copy import copy_store
 from tests.cluster.fleet import STEPS, audit, chain, fleet, freeze_a_worker, kill_a_worker, restart, strike
 from tests.services import PostgresServer, TemporalServer
 
-RUNS = 1_000
-CPU_RUNS = 300
-COPIED_RUNS = 10_000
 DOWN_SECONDS = 10
 LONG_CALL_SECONDS = 60
 
@@ -81,8 +79,8 @@ async def cluster(on_disk=False, embedded=False):
             yield running, postgres, temporal
 
 
-async def survive(name):
-    async with cluster(on_disk=True) as (running, postgres, temporal):
+async def survive(name, runs):
+    async with cluster(on_disk=name == "temporal") as (running, postgres, temporal):
         faults = {
             "kill": partial(kill_a_worker, running),
             "freeze": partial(freeze_a_worker, running),
@@ -91,17 +89,17 @@ async def survive(name):
         }
         await asyncio.gather(*(running.hire(50) for _ in range(3)))
         began = time.monotonic()
-        takeover_seconds = await strike(running, faults[name], RUNS, step_seconds=1)
-        seconds, costs = time.monotonic() - began, await audit(running, RUNS)
+        takeover_seconds = await strike(running, faults[name], runs, step_seconds=1)
+        seconds, costs = time.monotonic() - began, await audit(running, runs)
         assert all(worker.returncode is None for worker in running.workers[name == "kill" :]), "a worker exited"
         takeover = f"; the last takeover after {takeover_seconds:.1f} s" if takeover_seconds else ""
         print(
-            f"{name}: {RUNS:,} runs in {seconds:.0f} s;",
+            f"{name}: {runs:,} runs in {seconds:.0f} s;",
             ", ".join(f"{n} {what}" for what, n in costs.items()) + takeover,
         )
 
 
-async def long():
+async def long(_):
     async with cluster() as (running, _, _):
         await asyncio.gather(*(running.hire() for _ in range(3)))
         await running.submit(chain(["pay"]), 20, seconds=LONG_CALL_SECONDS)
@@ -110,18 +108,18 @@ async def long():
         print(f"long: 20 calls of {LONG_CALL_SECONDS} s each ran once")
 
 
-async def scaling():
+async def scaling(runs):
     """Each run waits two seconds in its tools, and each worker takes ten at once: at most five runs a second."""
     for workers in (1, 2, 3, 4):
         async with cluster() as (running, _, _):
             await asyncio.gather(*(running.hire(10) for _ in range(workers)))
-            began, count = time.monotonic(), 100 * workers
+            began, count = time.monotonic(), runs // 10 * workers
             await running.submit(chain(STEPS), count, seconds=2 / len(STEPS))
             await running.rested()
             print(f"{workers} workers: {count / (time.monotonic() - began):.1f} runs a second")
 
 
-async def cpu():
+async def cpu(runs):
     async with cluster() as (running, postgres, temporal):
         flow, worker = chain(STEPS), await running.hire(100)
 
@@ -130,7 +128,7 @@ async def cpu():
             await running.rested()
 
         servers = {"temporal": temporal.process.pid, "postgres": postgres.process.pid}
-        await cpu_per_run("agentcore", ours, CPU_RUNS, worker=worker.pid, **servers)
+        await cpu_per_run("agentcore", ours, runs // 3, worker=worker.pid, **servers)
         memory = next(line for line in Path(f"/proc/{worker.pid}/status").read_text().splitlines() if "VmHWM" in line)
         size = "SELECT sum(pg_total_relation_size(relid)) / (SELECT count(*) FROM runs) FROM pg_stat_user_tables"
         print(f"worker's peak memory: {int(memory.split()[1]) // 1024} MB")
@@ -150,13 +148,13 @@ async def cpu():
             )
 
         try:
-            await cpu_per_run("plain Temporal", plain, CPU_RUNS, worker=worker.pid, temporal=temporal.process.pid)
+            await cpu_per_run("plain Temporal", plain, runs // 3, worker=worker.pid, temporal=temporal.process.pid)
         finally:
             worker.kill()
             await worker.wait()
 
 
-async def embedded():
+async def embedded(runs):
     async with cluster(embedded=True) as (running, postgres, _):
         flow = chain(STEPS)
 
@@ -164,19 +162,19 @@ async def embedded():
             await running.submit(flow, count, prefix)
             await running.rested()
 
-        await cpu_per_run("PostgreSQL without Temporal", alone, RUNS, postgres=postgres.process.pid)
+        await cpu_per_run("PostgreSQL without Temporal", alone, runs, postgres=postgres.process.pid)
         await latency(running, flow)
 
 
-async def copy():
+async def copy(runs):
     async def done():
         return "done"
 
     with PostgresServer() as postgres, tempfile.TemporaryDirectory() as folder:
         file, flow = Path(folder) / "runs.db", chain(STEPS)
         async with agentcore.Runtime(file, tools={"act": done, "pay": done}) as runtime:
-            for _ in range(COPIED_RUNS // RUNS):
-                await asyncio.gather(*(runtime.run(flow, {}) for _ in range(RUNS)))
+            for _ in range(10):
+                await asyncio.gather(*(runtime.run(flow, {}) for _ in range(runs)))
         async with agentcore.Runtime(file) as source, agentcore.Runtime(postgres.url) as target:
             began = time.monotonic()
             copied = await copy_store(source.store.database, target.store.database)
@@ -188,7 +186,12 @@ if __name__ == "__main__":
         asyncio.run(plain_worker(sys.argv[2]))
     parts = {name: partial(survive, name) for name in ("kill", "freeze", "postgres", "temporal")}
     parts |= {part.__name__: part for part in (long, scaling, cpu, embedded, copy)}
-    if set(sys.argv[1:]) - parts.keys():
-        sys.exit(__doc__)
-    for name in sys.argv[1:] or parts:
-        asyncio.run(parts[name]())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}; by default all")
+    parser.add_argument("--runs", type=int, default=1_000, help="in a fault experiment; the other parts scale with it")
+    chosen = parser.parse_args()
+    for name in set(chosen.parts) - parts.keys():
+        parser.error(f"there is no part {name!r}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
+    for name in chosen.parts or parts:
+        asyncio.run(parts[name](chosen.runs))

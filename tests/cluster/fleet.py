@@ -68,16 +68,26 @@ class Fleet:
         async def enough():
             return self._ledger.read_bytes().count(b"\n") >= times
 
-        await until(enough, 200)
+        await self._while_calls_go_on(enough)
+
+    async def _while_calls_go_on(self, condition):
+        """A slow machine gets all the time that it needs, and a fleet that is stuck fails."""
+        size = None
+        async with asyncio.timeout(None) as limit:
+            while not await condition():
+                if size != (size := self._ledger.stat().st_size):
+                    limit.reschedule(asyncio.get_running_loop().time() + 120)
+                await asyncio.sleep(0.1)
 
     async def owned_by(self, worker):
         rows = await self.client.store.fetch("SELECT id FROM runs WHERE owner = ?", (worker.token,))
         return [run_id for (run_id,) in rows]
 
     async def rested(self):
-        async with asyncio.timeout(240):
-            while await self.client.store.fetch("SELECT 1 FROM runs WHERE wake_at IS NOT NULL LIMIT 1"):
-                await asyncio.sleep(0.1)
+        async def nothing_is_due():
+            return not await self.client.store.fetch("SELECT 1 FROM runs WHERE wake_at IS NOT NULL LIMIT 1")
+
+        await self._while_calls_go_on(nothing_is_due)
 
     async def takeovers(self, run_id):
         return [event for event in await self.client.events(run_id) if event.get("recovered")]
