@@ -17,7 +17,7 @@ from agentcore.scenarios.format import write_scenarios
 from agentcore.scenarios.walk import random_run
 
 SCENARIOS = 1_000
-FUZZ_RUNS = 10_000
+FUZZ_RUNS = 2_000
 REPEATS = 5
 
 

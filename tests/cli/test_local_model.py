@@ -11,7 +11,8 @@ from tests.support.invariants import assert_invariants
 def test_real_tickets_through_a_real_model_keep_every_invariant(cli, here, local_model):
     header, *rows = shared("data/tickets/banking77.csv").read_text().splitlines()
     (here / "tickets.csv").write_text("\n".join([header, *rows[:3]]))
-    decisions = json_lines(cli("triage", "tickets.csv", "--model", MODEL, "--base-url", local_model, "--json"))
+    model = ("--model", MODEL, "--base-url", local_model, "--concurrency", 1)  # it answers one call at a time
+    decisions = json_lines(cli("triage", "tickets.csv", *model, "--json"))
     assert len(decisions) == 3
     for decision in decisions:
         assert_invariants(decision)
