@@ -1,4 +1,7 @@
-"""Holds `check` against the real reducer on generated workflows. Usage: python -m benchmarks.soundness [COUNT [FIRST]]"""
+"""Holds `check` against the real reducer on generated workflows.
+
+Usage: python -m benchmarks.soundness [COUNT [FIRST]]
+"""
 
 import sys
 import time

@@ -28,7 +28,7 @@ def check(workflow: Workflow, time_limit_seconds: float = TIME_LIMIT_SECONDS) ->
         for claim in sorted(workflow.properties, key=lambda claim: claim.form == "endsIn"):  # that rests on the others
             verdicts[claim] = verdict(machine, claim, verdicts)
         found.extend(findings.faults(machine))
-        tour.search_the_rest(queries=2_000)
+        tour.search_the_rest(queries=1_000)
         found.extend(findings.structure(tour))
         found.extend(findings.loops(tour))
     except OutOfTime as error:

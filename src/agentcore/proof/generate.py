@@ -15,7 +15,7 @@ from agentcore.scenarios.simulator import Simulation
 from agentcore.scenarios.suite import written_edges
 from agentcore.spec.workflow import Edge, Workflow
 
-_LEAST_QUERIES, _MOST_QUERIES = 8, 500  # for one edge
+_LEAST_QUERIES, _MOST_QUERIES = 4, 500  # for one edge
 _LONGEST_ENDING = 12  # edges added to a scenario, only to bring it to an end
 
 

@@ -62,7 +62,7 @@ def _gone_round(tour: Tour, cycle: list[Move]) -> Simulation | None:
     budgets = [move.state.limits.max_exchanges for move in cycle if move.state.steps]
     length = min(_LONGEST_RUN, (min(budgets) + 1) * len(cycle) if budgets else MAX_IDLE_MOVES + 1)
     for start, path in _entries(machine, cycle, length):
-        simulation = machine.play(start, path)
+        simulation = machine.play(start, path, persists=False)
         if simulation is None:
             continue
         stops = [event.cause for event in simulation.events if isinstance(event, Failed | Blocked)]

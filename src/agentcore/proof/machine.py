@@ -86,7 +86,7 @@ class Machine:
                 snapshot = snapshot.after({old: name(new) for old, new in frame.changed.items()})
         return names
 
-    def play(self, start: Start, path: Sequence[Move | Goal]) -> Simulation | None:
+    def play(self, start: Start, path: Sequence[Move | Goal], persists: bool = True) -> Simulation | None:
         """A real run that was given the answers for this path, if any can be. It may have gone another way."""
         names = self.unrolled(start, [way.frame for way in path])
         parts = [] if start.simulation or path[0] in self._first_goals else list(map(names[0], self._admitted))
@@ -104,7 +104,7 @@ class Machine:
         try:
             simulation = start.simulation.copy() if start.simulation else self._begun(witness)
             for number, (way, name) in enumerate(zip(path, names, strict=True)):
-                stage = Stage(simulation, witness, name, start.length + 1 + number, way.state in wasteful)
+                stage = Stage(simulation, witness, name, start.length + 1 + number, way.state in wasteful, persists)
                 for act in way.frame.script:
                     act(stage)
             simulation.settle()

@@ -103,7 +103,7 @@ class Sources:
         return frame
 
     def _may_block(self, frame: Frame, step: Step) -> Term:
-        """When a source that cannot be asked may leave the run blocked before it, and not send it down an error edge."""
+        """When a source that cannot be asked may block the run, instead of sending it down an error edge."""
         state, memory = self._state, self._memory
         if step.source == "user":  # whose answer nobody else can give
             return constant(memory.reads_time or state.parallel)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from agentcore.proof.encode import Record, Slot
@@ -19,15 +20,19 @@ _MOST_REPEATS = 2_000
 _NONSENSE = {"$unusable": "The answer makes no sense."}
 
 
+@dataclass(frozen=True, slots=True)
 class Stage:
     """One visit. An answer that the run is at no point to take is left out, so the caller must look at the result."""
 
-    def __init__(self, simulation: Simulation, witness: Witness, names: Substitution, visit: int, wasteful: bool):
-        self._simulation, self._witness, self._names, self._visit = simulation, witness, names, visit
-        self._wasteful = wasteful  # agents use all their attempts, on the way to spending a budget
+    _simulation: Simulation
+    _witness: Witness
+    _names: Substitution
+    _visit: int
+    _wasteful: bool  # agents use all their attempts, on the way to spending a budget
+    _persists: bool  # an operator retries the run when it has spent its exchanges
 
     def give(self, answer: dict[str, Any], step: Step | None = None) -> bool:
-        simulation, run = self._simulation, self._simulation.run
+        simulation, run, retried = self._simulation, self._simulation.run, False
         if step is not None and simulation.state.parallel:
             answer = {**answer, "for": next(iter(step.requirements))}
         while run.visit <= self._visit:
@@ -35,7 +40,9 @@ class Stage:
                 return True
             if (natural := simulation.by_itself()) is not None:
                 simulation.give(natural, by_itself=True)
-            elif not (run.blocked and run.blocked.cause == "exchanges" and simulation.give({"$retry": True})):
+            elif self._persists and run.blocked and run.blocked.cause == "exchanges" and not retried:
+                retried = simulation.give({"$retry": True})
+            else:
                 break
         return False
 
@@ -52,7 +59,7 @@ class Stage:
         if (
             not self.give({"$answer": values, **self._at(now)}, step)
             and run.blocked
-            and run.blocked.cause != "property"
+            and run.blocked.cause in ("guard", "expression")
         ):
             self.give({"$retry": True, "values": values})
 
