@@ -6,9 +6,10 @@ from functools import partial
 
 import pytest
 
-from tests.commands import COMMAND, agentcore, environment, json_lines, wait_until
+from tests.commands import COMMAND, agentcore, environment, json_lines
 from tests.control.shop import LOWER_LIMIT, approved
 from tests.loopback_providers import Providers
+from tests.services import until
 
 FILE_TOOL = "pay: { effect", "pay: { python: 'tools.py:pay', effect"
 TOOLS = """\
@@ -40,11 +41,17 @@ async def test_a_worker_in_another_process_rolls_a_canary_back(shop, command):
             model = "--model", "openai:any", "--base-url", server.openai_url
             runs = json_lines(command("run", "refund", "--each", "rows.csv", *model, "--json"))
         assert {run["version"] for run in runs} == {1, 2}
-        wait_until(lambda: "rollback 2, by the canary's judge" in command("releases").stdout)
+        async with shop.runtime(tools={}) as runtime:
+
+            async def withdrawn():
+                return (await runtime.releases())[0].canary is None
+
+            await until(withdrawn)
+            assert {(await runtime.run("refund", {"cents": 5}, run_id=f"later{n}")).version for n in range(8)} == {1}
     finally:
         worker.terminate()
         worker.wait()
-    assert "no canary to promote" in command("promote", "refund", exits=2).stderr
+    assert "rollback 2, by the canary's judge" in command("releases").stdout
     stats = json.loads(command("stats", "--json").stdout)
     assert stats["rejected"] == sum(run["version"] == 2 for run in runs)
 

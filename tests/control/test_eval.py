@@ -53,7 +53,10 @@ async def test_the_rejection_rate_is_the_models_alone(shop):
 async def test_pass_k_counts_rows_that_are_right_every_time(shop):
     flaky = itertools.cycle([40, 41])
     shop.model = agentcore.FakeLLMClient(respond=lambda r: {"amount": 30 if r.input["cents"] == 30 else next(flaky)})
-    (result,) = (await evaluate(shop, cases="cents,amount\n30,30\n40,40\n", repeat=4)).results
+    told = []
+    plan = {"repeat": 4, "progress": lambda *counts: told.append(counts)}
+    (result,) = (await evaluate(shop, cases="cents,amount\n30,30\n40,40\n", **plan)).results
+    assert told == [(done, 8) for done in range(1, 9)]
     assert (result.trials, result.fields["amount"].accuracy, result.pass_k) == (8, 0.75, 0.5)
 
 

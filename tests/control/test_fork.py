@@ -40,6 +40,8 @@ async def test_a_fork_stays_stubbed_in_another_process_after_a_retry_a_migration
         assert not move.refused
         run = await runtime.answer("fork", (await runtime.get("fork")).requests[0].id, {"approved": True})
         assert run.state == (await runtime.fork("fork", "pay")).state == "done"
+        with pytest.raises(RefusedError, match="made-up past"):
+            await runtime.fork("fork", "pay", effects=True)
         assert (await runtime.replay()).disagreements == []
     assert len(shop.pay.calls) == 1
 
@@ -112,6 +114,8 @@ async def test_a_fork_of_a_scripted_run_does_not_call_the_tools_that_were_real_i
         assert len(shop.pay.calls) == 1
         for step in range(len(await runtime.events("real"))):
             await runtime.fork("real", step)
+        with pytest.raises(RefusedError, match="made-up past"):
+            await runtime.fork("real", "pay", effects=True)
     assert len(shop.pay.calls) == 1
 
 

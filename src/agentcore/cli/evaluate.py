@@ -1,3 +1,4 @@
+import time
 from typing import Any
 
 import click
@@ -7,9 +8,11 @@ from agentcore.cli.common import asynchronous, emit, one_line, open_runtime, say
 from agentcore.cli.rows import row_options
 from agentcore.cli.scripts import script_options
 from agentcore.cli.stats import print_table
+from agentcore.control.evaluate import Progress
 from agentcore.control.scoring import Evaluation, Result
 from agentcore.spec.yamltext import parse_yaml, read_text
 
+_PROGRESS_SECONDS = 10
 _FAULTS_SHOWN = 10
 _LINES_SHOWN = 5
 _SHARE = click.FloatRange(0, 1)
@@ -62,8 +65,8 @@ async def evaluate(
     plan["map"] = map_file and parse_yaml(read_text(map_file), map_file).value
     if click.get_current_context().get_parameter_source("concurrency") is click.core.ParameterSource.DEFAULT:
         del plan["concurrency"]
-    async with open_runtime(db, base_url=base_url) as runtime:
-        evaluation = await runtime.evaluate(file, data, **plan)
+    async with open_runtime(db, base_url=base_url, notify_url="") as runtime:
+        evaluation = await runtime.evaluate(file, data, progress=_now_and_then(), **plan)
     if as_json:
         emit(evaluation)
     else:
@@ -73,6 +76,18 @@ async def evaluate(
     for failure in evaluation.failures:
         warn(failure)
     return common.FAILED if evaluation.failures else 0
+
+
+def _now_and_then() -> Progress:
+    told_at = time.monotonic()
+
+    def tell(done: int, total: int) -> None:
+        nonlocal told_at
+        if time.monotonic() - told_at >= _PROGRESS_SECONDS:
+            told_at = time.monotonic()
+            warn(f"{done:,} of {total:,} runs are done.")
+
+    return tell
 
 
 def _print_summary(evaluation: Evaluation) -> None:

@@ -46,6 +46,8 @@ async def fork(
             say(f"original  {' → '.join((await runtime.get(run)).path)}")
             say(f"fork      {' → '.join(forked.path)}")
             print_standing(forked, with_context=True)
+        if not effects:
+            warn("No effect was real: the original's record stood in for each.")
         for step in await next_steps(runtime, forked, db):
             warn(step)
     return 0 if has_ended(forked) else common.UNFINISHED

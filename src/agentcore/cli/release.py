@@ -66,7 +66,7 @@ def _print_deployment(deployment: Deployment, failed: bool, dry_run: bool) -> No
     for gate in deployment.gates:
         say(f"{'FAILED' if gate.problems else 'passed'}  {gate.name}: {gate.summary}")
         for problem in gate.problems:
-            say(f"        {problem}")
+            say("        " + problem.replace("\n", "\n          "))
     if deployment.backtest is not None and deployment.backtest.runs:
         print_backtest(deployment.backtest)
     if deployment.change is not None:

@@ -23,6 +23,7 @@ from agentcore.store import releases as stored
 if TYPE_CHECKING:
     from agentcore.control.backtest import Backtest
     from agentcore.control.deploy import Deployment
+    from agentcore.control.evaluate import Progress
     from agentcore.control.migrate import Move
     from agentcore.control.replay import Replay
     from agentcore.control.scoring import Evaluation
@@ -207,6 +208,7 @@ class Runtime(runtime.Runtime):
         *,
         against: Sequence[WorkflowLike] = (),
         models: Sequence[Models] = (),
+        progress: Progress | None = None,
         **plan: Any,
     ) -> Evaluation:
         """Run a labelled data set through real models with every tool scripted. Nothing is written to the store.
@@ -218,7 +220,8 @@ class Runtime(runtime.Runtime):
         from agentcore.control.evaluate import evaluate
 
         versions = [await self.current(version) for version in (workflow, *against)]
-        return await evaluate(versions, models or [self._model], self._base_url, plan_for(versions[0], data, plan))
+        settled = plan_for(versions[0], data, plan)
+        return await evaluate(versions, models or [self._model], self._base_url, settled, progress)
 
     async def prune(self, older_than: str, *, workflow: str | None = None, dry_run: bool = False) -> int:
         """Remove the runs that ended this long ago, such as "30d", and return how many. Their ids stay taken."""

@@ -74,7 +74,7 @@ def plan_for(workflow: Workflow, data: str | os.PathLike[str] | None, given: dic
 def _converted(keys: Any, place: str) -> Plan:
     if isinstance(keys, dict):
         for key in keys.keys() - Plan.__struct_encode_fields__:
-            raise InputError(f"{place} has no key {key!r}. {suggest_or_list(str(key), Plan.__struct_encode_fields__)}")
+            raise InputError(f"{place} has no key {key!r}.{suggest_or_list(str(key), Plan.__struct_encode_fields__)}")
     try:
         return msgspec.convert(keys, Plan)
     except msgspec.ValidationError as error:
@@ -128,13 +128,13 @@ def _columns(workflow: Workflow, plan: Plan, headers: dict[str, None]) -> tuple[
     names = [*workflow.context, STATE]
     for name in (*plan.labels, *plan.map):
         if name not in names:
-            raise InputError(f"'{name}' is no field of {workflow.entry} to label. {suggest_or_list(name, names)}")
+            raise InputError(f"'{name}' is no field of {workflow.entry} to label.{suggest_or_list(name, names)}")
     inputs = {normalise_header(plan.columns.get(name, name)) for name in workflow.input or ()}
     by_name = {name: column for name in names if (column := normalise_header(name)) in headers and column not in inputs}
     chosen = {name: normalise_header(column) for name, column in plan.labels.items()}
     for name, column in chosen.items():
         if column not in headers:
-            raise InputError(f"{plan.data} has no column '{plan.labels[name]}'. {suggest_or_list(column, headers)}")
+            raise InputError(f"{plan.data} has no column '{plan.labels[name]}'.{suggest_or_list(column, headers)}")
     scripted = {name for _, step in _scripted_steps(workflow) for name in step.requirements}
     given = {name: column for name, column in by_name.items() if name in scripted and name not in chosen}
     labels = chosen or {name: column for name, column in by_name.items() if name not in scripted}
@@ -175,7 +175,7 @@ def _scripted_answers(workflow: Workflow, plan: Plan) -> dict[str, list[Any]]:
         if plan.scenario in (None, scenario.name):
             return dict(scenario.answers)
     hint = suggest_or_list(plan.scenario or "", [scenario.name for scenario in scenarios])
-    raise InputError(f"{plan.script} has no such scenario. {hint}")
+    raise InputError(f"{plan.script} has no such scenario.{hint}")
 
 
 def _with_given(workflow: Workflow, answers: dict[str, list[Any]], given: dict[str, Any]) -> dict[str, list[Any]]:

@@ -120,7 +120,7 @@ def _scenarios(members: list[Workflow]) -> Gate:
                 report.run(member, read_scenarios(path, member).scenarios)
     except WorkflowError as error:
         return Gate("scenarios", "they do not fit this version", [str(error)])
-    problems = [f"{failure.place}: '{failure.name}': {' '.join(failure.differences)}" for failure in report.failures]
+    problems = ["\n".join([f"{failure.place}: {failure.name}", *failure.differences]) for failure in report.failures]
     count = len(report.results)
     return Gate(
         "scenarios", f"{count - len(problems)} of {count} passed" if count else "none beside the file", problems

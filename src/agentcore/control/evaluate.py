@@ -1,8 +1,8 @@
 """Runs a labelled data set through real models. Every other source is scripted, and each run lives in memory."""
 
 import asyncio
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from itertools import count, pairwise
 
 from agentcore.control import scoring, stats
 from agentcore.control.dataset import STATE, Case, Plan, read_cases
@@ -14,14 +14,22 @@ from agentcore.runtime.setups import Models
 from agentcore.runtime.views import Run
 from agentcore.spec.workflow import Workflow
 
+Progress = Callable[[int, int], None]  # runs done, and in all
+
 
 async def evaluate(
-    versions: Sequence[Workflow], models: Sequence[Models], base_url: str | None, plan: Plan
+    versions: Sequence[Workflow], models: Sequence[Models], base_url: str | None, plan: Plan, progress: Progress | None
 ) -> Evaluation:
     """The thresholds apply to the first version. The others are there to be compared with."""
     cases = [read_cases(workflow, plan) for workflow in versions]
+    done, total = count(1), sum(map(len, cases)) * len(models) * plan.repeat
+
+    def tick() -> None:
+        if progress is not None:
+            progress(next(done), total)
+
     results = [
-        await _measure(workflow, its_cases, model, base_url, plan)
+        await _measure(workflow, its_cases, model, base_url, plan, tick)
         for workflow, its_cases in zip(versions, cases, strict=True)
         for model in models
     ]
@@ -29,7 +37,9 @@ async def evaluate(
     return Evaluation(len(cases[0]), plan.repeat, results, failures)
 
 
-async def _measure(workflow: Workflow, cases: list[Case], model: Models, base_url: str | None, plan: Plan) -> Result:
+async def _measure(
+    workflow: Workflow, cases: list[Case], model: Models, base_url: str | None, plan: Plan, tick: Callable[[], None]
+) -> Result:
     trials: list[Trial] = []
     remaining = (case for case in cases for _ in range(plan.repeat))
     async with Runtime(None, model=model, base_url=base_url) as runtime:
@@ -37,6 +47,7 @@ async def _measure(workflow: Workflow, cases: list[Case], model: Models, base_ur
         async def work() -> None:
             for case in remaining:
                 trials.append(await _try(runtime, workflow, case))
+                tick()
 
         workers = [asyncio.create_task(work()) for _ in range(min(plan.concurrency, len(cases) * plan.repeat))]
         try:

@@ -48,6 +48,8 @@ async def fork(
     bindings = [event for event in journal.events[:step] if isinstance(event, e.Started | e.Migrated)]
     last = bindings[-1]
     old = await runtime.setups.stored(last.binding if isinstance(last, e.Migrated) else last.origin.binding)
+    if effects and (old.binding.script is not None or (old.binding.fork is not None and old.binding.fork.stubbed)):
+        raise RefusedError(f"Run '{original}' is scripted or stubbed, and a made-up past must not cause real effects.")
     setup = runtime.setups.forked(old, workflow or old.workflow, Fork(run_id, original, step, stubbed=not effects))
     if setup.problem:
         raise SetupError(setup.problem)
