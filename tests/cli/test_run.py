@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from agentcore.demo import INCIDENT_FILE, REFUND_FILE
+from agentcore.spec.limits import MAX_INPUT_BYTES
 from tests.cli.workflows import in_store, ledger, stored
 from tests.commands import json_lines
 from tests.outside import shared
@@ -28,6 +29,14 @@ def test_a_run_prints_one_line_of_json_and_its_id_starts_no_second(cli, here):
     ]
     again = cli("run", "pay.yaml", "--input", "@-", "--id", "r1", "--json", stdin='\ufeff{"name": "Zoë", "cents": 5}')
     assert (again.stdout, again.stderr, ledger(here)) == (first.stdout, "", ["Zoë 5"])
+
+
+def test_an_input_file_may_be_as_large_as_an_input_and_no_larger(cli, here):
+    given = '{"name": "ann", "cents": 5}'
+    (here / "my input.json").write_text(given.ljust(MAX_INPUT_BYTES))
+    cli("run", "pay.yaml", "--input", "@my input.json")
+    too_large = given.ljust(MAX_INPUT_BYTES + 1)
+    assert "larger than the limit" in cli("run", "pay.yaml", "--input", "@-", stdin=too_large, exits=2).stderr
 
 
 def test_without_a_terminal_a_question_exits_3_with_the_command_that_answers(cli, here):
@@ -96,6 +105,7 @@ def test_a_released_name_runs_in_place_of_a_file(cli, here):
     ("arguments", "words"),
     [
         (("missing.yaml",), "missing.yaml"),
+        (("pay.yaml", "--input", "@gone.json"), "gone.json: No such file"),
         (("pay.yaml", "--input", "{name}"), "--input is not JSON"),
         (("pay.yaml", "--input", "@tools.py"), "--input @tools.py is not JSON"),
         (("pay.yaml", "--input", '{"nme": "a", "cents": 0}'), "input.name is missing"),

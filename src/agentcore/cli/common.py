@@ -129,10 +129,14 @@ def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Cal
 
 def json_argument(text: str, name: str) -> Any:
     """JSON as typed, or from `@FILE`, or from standard input with `@-`."""
-    from agentcore.spec.yamltext import read_text
+    from agentcore.spec.limits import MAX_INPUT_BYTES
 
-    is_file = text.startswith("@")
-    source = sys.stdin.buffer.read() if text == "@-" else read_text(Path(text[1:])) if is_file else text
+    source: str | bytes = text
+    if is_file := text.startswith("@"):
+        with click.open_file(text[1:], "rb") as file:
+            source = file.read(MAX_INPUT_BYTES + 1)
+        if len(source) > MAX_INPUT_BYTES:
+            raise InputError(f"{name} {text} is larger than the limit of {MAX_INPUT_BYTES:,} bytes.")
     try:
         return json.loads(source)
     except (ValueError, RecursionError) as error:

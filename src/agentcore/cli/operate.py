@@ -231,7 +231,7 @@ async def acknowledge(run_id: str, by: str | None, why: str, db: str, as_json: b
 
 def _carrying(db: str, as_json: bool, settings: dict[str, Any]) -> Runtime:
     runtime = open_runtime(db, must_exist=True, **settings)
-    runtime.watch(outage_notice() if as_json else live_trace(console(stderr=True)))
+    runtime.watch(outage_notice() if as_json or settings["temporal"] else live_trace(console(stderr=True)))
     return runtime
 
 

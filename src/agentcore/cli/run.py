@@ -25,7 +25,7 @@ from agentcore.spec.workflow import CALLER, Workflow
 @common.model_options
 @common.tools_option
 @script_options
-@click.option("--trace/--no-trace", default=None, help="Tell each step. [default: unless --json, or in a chat]")
+@click.option("--trace/--no-trace", default=None, help="Tell each step. [default: unless --json, --temporal or a chat]")
 @common.temporal_option
 @common.db_option
 @common.json_option
@@ -67,7 +67,9 @@ async def run(
             return await run_rows(batch, rows, count, partial(_print_row, as_json), db, as_json)
         asks = on_a_terminal() and not as_json
         chats = asks and _is_a_chat(stable)
-        traces = not (as_json or chats) if trace is None else trace
+        traces = not (as_json or chats or settings["temporal"]) if trace is None else trace
+        if settings["temporal"] and not as_json:
+            common.warn("Waiting for a worker to make the steps. `agentcore show` will tell them.")
         runtime.watch(live_trace(console(stderr=True)) if traces else outage_notice())
         result = await run_or_resume(runtime, target, scripted_input if input_text is None else given, run_id, answers)
         if asks:

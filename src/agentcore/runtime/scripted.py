@@ -72,7 +72,7 @@ class ScriptedEdges:
                 except SetupError as error:
                     return o.Outage(request.id, str(error))
             else:
-                offers.append(_declared_offer(spec))
+                offers.append(declared_offer(spec))
         reply = await self._setup.router.ask(request, offers, memory)
         if isinstance(reply, o.Reply):
             checkers = [self._described.get(use.tool) for use in reply.calls]
@@ -189,7 +189,7 @@ def _may_be_scripted(outcome: o.Outcome | None) -> bool:
     return outcome is not None and by.partition(":")[0] == SCRIPT
 
 
-def _declared_offer(spec: ToolSpec) -> ToolOffer:
+def declared_offer(spec: ToolSpec) -> ToolOffer:
     if spec.parameters is None:
         return ToolOffer(spec.name, spec.description, {"type": "object", "properties": {}})
     chosen = {name: field for name, field in spec.parameters.items() if name not in spec.args}

@@ -10,7 +10,7 @@ from agentcore.core import events as e
 from agentcore.core.outcomes import Failure, Halt, Outage, Reply, Result
 from agentcore.core.requests import AskModel, CallTool
 from agentcore.core.run import Call, Run
-from agentcore.runtime.scripted import _declared_offer as declared_offer
+from agentcore.runtime.scripted import declared_offer
 from agentcore.runtime.setups import Setup
 from agentcore.spec.workflow import ToolSpec
 
