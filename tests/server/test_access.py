@@ -129,7 +129,7 @@ async def test_a_scope_can_name_one_workflow_or_agent(site):
 async def signed_in(site, secret):
     browser = site.client()
     response = await browser.post("/sign-in", data={"token": secret})
-    assert {"httponly", "samesite=strict"} <= set(response.headers["set-cookie"].lower().split("; "))
+    assert {"httponly", "samesite=lax"} <= set(response.headers["set-cookie"].lower().split("; "))
     return browser, re.search(r'name="key" value="(\w+)"', (await browser.get("/inbox")).text)[1]
 
 

@@ -179,3 +179,30 @@ async def test_open_streams_are_limited(site, monkeypatch):
     async with site.admin.stream("GET", "/api/runs/r/stream"):
         assert "Too many streams" in refusal(await site.admin.get("/api/runs/r/stream"), 429)
         ok(await site.admin.get("/api/runs/r"))
+
+
+@pytest.mark.parametrize("any_site", ["sqlite", "postgres"], indirect=True)
+async def test_odd_addresses_and_forms_get_no_500(any_site):
+    site = any_site
+    for way in ("form", "effect", "event"):
+        await site.start(way, way)
+    (asked,) = (await site.runtime.get("form")).requests
+    queries = {
+        "/": "workflow last",
+        "/runs": "workflow status state version edge cause parent after id",
+        "/runs/form": "skip done",
+        "/inbox": "kind after",
+        "/workflows/desk": "version last",
+        "/api/stats": "workflow version last",
+        "/api/inbox": "role caller since",
+    }
+    fields = "why next about result workflow state cause value.0 value.1 value.3 value.7".split()
+    for odd in ("\0", "9" * 400, "-1", "nan", "é %\n"):
+        for path, names in queries.items():
+            for name in names.split():
+                assert (await site.admin.get(path, params={name: odd})).status_code < 500, (path, name, odd)
+        for path in ("runs/form/answer", "runs/effect/retry", "runs/event/send", "runs/form/acknowledge", "retry-all"):
+            form = dict.fromkeys(fields, odd) | {"request": asked.id, "happened": "true"}
+            for body in (form, form | {"why": "", "value.7": ""}):
+                assert (await site.admin.post(f"/do/{path}", data=body)).status_code < 500, (path, odd)
+    assert (await site.runtime.get("form")).status == "waiting"
