@@ -4,7 +4,6 @@ Usage: python -m benchmarks.faults [simulation] [boundaries] [kills] [fan-out] [
 """
 
 import argparse
-import os
 import tempfile
 import time
 from collections import Counter
@@ -59,7 +58,6 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - known.keys():
         parser.error(f"There is no experiment {min(unknown)}. Choose from {', '.join(known)}.")
-    os.nice(5)
     for name in arguments.names or known:
         began = time.monotonic()
         for figures in known[name](range(*arguments.seeds)):

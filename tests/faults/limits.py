@@ -96,7 +96,8 @@ def stored_error():
     def tool():
         raise agentcore.ToolError("word " * 4_000_000)
 
-    return f"{len(reason(asks({'tool': 't'}), tools={'t': tool})):,} characters"
+    length = len(reason(asks({"tool": "t"}), tools={"t": tool}))
+    return f"{length} is {'within' if 0 < length <= 2_000 else 'over'} 2,000 characters"
 
 
 MANY = [0] * 200_000
@@ -145,7 +146,7 @@ LIMITS = {
         ),
         "32",
     ),
-    "stored error": (stored_error, "2,000 characters"),
+    "stored error": (stored_error, "within 2,000 characters"),
 }
 
 

@@ -1,7 +1,10 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
+from agentcore.core import orders, reducer
+from agentcore.core.outcomes import Retry
 from agentcore.runtime.driver import Driver
 from tests.faults.simulation import crash_at_every_commit, simulate
 
@@ -29,4 +32,12 @@ def test_it_catches_a_call_that_is_made_before_its_intent_is_durable(monkeypatch
     monkeypatch.setattr(Driver, "_call", call_at_once)
     with pytest.raises(AssertionError, match=r"a once effect was repeated|has no result of Effect|a run was lost"):
         for seed in range(200):
+            simulate(seed)
+
+
+def test_it_catches_a_verdict_that_is_not_tied_to_its_doubt(monkeypatch):
+    monkeypatch.setitem(reducer._HEARD, Retry, lambda d, retry: orders.hear_retry(d, replace(retry, about="")))
+    monkeypatch.setattr("agentcore.runtime.runtime.aimed", lambda run, retry: retry)
+    with pytest.raises(AssertionError, match=r"a once effect was repeated|has no result of Effect"):
+        for seed in range(1_000):
             simulate(seed)
