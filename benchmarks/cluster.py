@@ -57,8 +57,9 @@ async def cpu_per_run(name, batch, count, **pids):
         return {part: cpu_seconds(pid, part == "postgres") for part, pid in {"client": os.getpid(), **pids}.items()}
 
     await batch("warm", 20)
-    before = spent()
+    before, began = spent(), time.monotonic()
     await batch("run", count)
+    print(f"{name}: {count / (time.monotonic() - began):.1f} runs a second")
     parts = {part: (seconds - before[part]) * 1000 / count for part, seconds in spent().items()}
     print(f"{name}: {sum(parts.values()):.1f} ms a run;", ", ".join(f"{part} {ms:.1f}" for part, ms in parts.items()))
 
@@ -109,14 +110,14 @@ async def long(_):
 
 
 async def scaling(runs):
-    """Each run waits two seconds in its tools, and each worker takes ten at once: at most five runs a second."""
-    for workers in (1, 2, 3, 4):
-        async with cluster() as (running, _, _):
-            await asyncio.gather(*(running.hire(10) for _ in range(workers)))
-            began, count = time.monotonic(), runs // 10 * workers
-            await running.submit(chain(STEPS), count, seconds=2 / len(STEPS))
+    """Each run waits eight seconds in its tools, and each worker takes ten at once: at most 75 runs a minute."""
+    async with cluster() as (running, _, _):
+        for workers in (1, 2, 4):
+            await asyncio.gather(*(running.hire(10) for _ in range(workers - len(running.workers))))
+            began, count = time.monotonic(), runs * 3 // 100 * workers
+            await running.submit(chain(STEPS), count, f"of-{workers}", seconds=1)
             await running.rested()
-            print(f"{workers} workers: {count / (time.monotonic() - began):.1f} runs a second")
+            print(f"{workers} workers: {count / (time.monotonic() - began) * 60:.0f} runs a minute")
 
 
 async def cpu(runs):
