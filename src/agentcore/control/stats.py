@@ -11,9 +11,9 @@ from agentcore.errors import InputError
 from agentcore.runtime.ids import now_ms
 from agentcore.runtime.setups import FORK_PREFIX
 from agentcore.store.store import Store
+from agentcore.store.sums import BLOCK_MS, summed
 from agentcore.store.tallies import PERIOD_MS
 
-_KEYS = "workflow, version, metric, state, source, detail"
 _RESTING = f"""
 SELECT workflow, version, state, status, cause, count(*), min(updated_at) FROM runs
 WHERE (status = 'waiting' OR status = 'blocked') AND substr(binding, 1, {len(FORK_PREFIX)}) <> '{FORK_PREFIX}'
@@ -116,17 +116,15 @@ class _Tally(NamedTuple):
 async def collect(store: Store, workflow: str | None, version: str | int | None, since: int) -> Stats:
     condition, parameters = _only(workflow, version)
     since -= since % PERIOD_MS
-    sums = "sum(count), sum(tokens), sum(cost_usd), sum(latency_ms)"
-    sql = f"SELECT {_KEYS}, {sums} FROM tallies WHERE period >= ?{condition} GROUP BY {_KEYS} ORDER BY {_KEYS}"
     places = "workflow, version, state, status, cause"
-    summed, resting = await asyncio.gather(
-        store.scan(sql, (since, *parameters)),
+    blocks, resting = await asyncio.gather(
+        summed(store, workflow, version, since, now_ms()),
         store.scan(f"{_RESTING}{condition} GROUP BY {places} ORDER BY {places}", parameters),
     )
-    tallies = [
-        _Tally._make((*key, int(times), int(tokens), float(cost_usd), int(latency_ms)))
-        for *key, times, tokens, cost_usd, latency_ms in summed
-    ]
+    amounts = defaultdict(list)
+    for row in blocks:
+        amounts[row[1:7]].append(row[7:])
+    tallies = [_Tally._make((*key, *map(sum, zip(*amounts[key], strict=True)))) for key in sorted(amounts)]
     states = _grouped(tallies, lambda tally: (tally.workflow, tally.version, tally.state))
     sources = _grouped([tally for tally in tallies if tally.source], lambda tally: (tally.source,))
     return Stats(
@@ -142,7 +140,8 @@ async def collect(store: Store, workflow: str | None, version: str | int | None,
 
 def step_ms(since: int) -> int:
     """The width of one point in a trend that begins at this time."""
-    return PERIOD_MS * max(1, round((now_ms() - since) / (PERIOD_MS * _POINTS)))
+    width_ms = PERIOD_MS * max(1, round((now_ms() - since) / (PERIOD_MS * _POINTS)))
+    return width_ms if width_ms < BLOCK_MS else width_ms - width_ms % BLOCK_MS
 
 
 async def trend(store: Store, workflow: str | None, version: str | int | None, since: int) -> list[Point]:
@@ -151,8 +150,13 @@ async def trend(store: Store, workflow: str | None, version: str | int | None, s
         SELECT period / {width_ms}, metric, detail, sum(count), sum(cost_usd) FROM tallies
         WHERE period > ? AND metric <> 'moved'{condition} GROUP BY 1, 2, 3 ORDER BY 1
     """
+    if width_ms < BLOCK_MS:
+        rows = await store.scan(sql, (since - PERIOD_MS, *parameters))
+    else:
+        blocks = await summed(store, workflow, version, since - since % PERIOD_MS, now_ms())
+        rows = sorted((row[0] // width_ms, row[3], row[6], row[7], row[9]) for row in blocks if row[3] != "moved")
     steps = defaultdict(list)
-    for step, metric, detail, times, cost_usd in await store.scan(sql, (since - PERIOD_MS, *parameters)):
+    for step, metric, detail, times, cost_usd in rows:
         steps[int(step) * width_ms].append(_Tally("", "", metric, "", "", detail, int(times), 0, float(cost_usd), 0))
     return [Point(*_rate(tallies), at, *_outcomes(tallies), _spent(tallies)[1]) for at, tallies in steps.items()]
 

@@ -36,9 +36,9 @@ def audit(old: Workflow, new: Workflow, run_id: str, history: Sequence[e.Event],
     askers, other_writers = _writers(new)
     counted: dict[str, tuple[str, ...]] = {}
 
-    def then(path: list[str]) -> Decision:
+    def then(trail: str) -> Decision:
         context = in_new_terms(old, new, run.context)
-        return Decision(new, Run(run_id, input=input, context=context, path=path, counts=past.counts), run.now)
+        return Decision(new, Run(run_id, input=input, context=context, trail=trail, counts=past.counts), run.now)
 
     for event in history:
         question = run.questions.get(getattr(event, "request", ""))
@@ -46,7 +46,7 @@ def audit(old: Workflow, new: Workflow, run_id: str, history: Sequence[e.Event],
             person = question if question is not None and question.source == "user" else None
             past.answered |= person is not None
             for name in askers.keys() & {*event.values, *event.appended}:
-                fits = _asks_alike(askers[name], person, then(run.path)) if person else name in other_writers
+                fits = _asks_alike(askers[name], person, then(run.trail)) if person else name in other_writers
                 (past.misfits.discard if fits else past.misfits.add)(name)
         is_new_call = question is None or question.call is None
         apply(run, event)
@@ -54,12 +54,12 @@ def audit(old: Workflow, new: Workflow, run_id: str, history: Sequence[e.Event],
         d = None
         if isinstance(event, e.Started | e.Moved):
             if run.state in new.states and new.states[run.state].entry_properties:
-                d = then(run.path[:-1])
+                d = then(run.trail.removesuffix(f"{run.state} "))
                 properties.allows_entry(d, new.states[run.state], d.run.context, run.excused)
         elif isinstance(event, e.Called) and is_new_call and event.key not in unmade and event.tool in new.tools:
             for tally in counted.get(event.key, ()):  # the tool refused, and the key was used for other arguments
                 past.counts[tally] -= 1
-            d = then(run.path)
+            d = then(run.trail)
             counted[event.key] = properties.tallies_for_call(d, new.tools[event.tool], event.args, event.request)
             for tally in counted[event.key]:
                 past.counts[tally] = past.counts.get(tally, 0) + 1
