@@ -117,6 +117,15 @@ scenarios:
       status: finished
       path: [identify, listen, understand, lookup, listen, understand, listen, understand, closed]
 
+  - name: small talk that names a booking looks nothing up
+    now: *now
+    answers:
+      identify: *identify
+      listen: [{ message: AAA111 is a funny reference. }]
+      understand: [{ intent: other, reference: AAA111 }]
+    expect:
+      path: [identify, listen, understand, listen]
+
   - name: the third try at identification counts
     answers:
       identify: [*details, &unknown { identified: false, bookings: [] }, *details, *unknown, *details, *known]

@@ -117,7 +117,7 @@ fsm:
           guards: ["'flying' in context.legs || 'landed' in context.legs"]
           onTransition:
             - set: { say: "context.reference + ' has begun, so I cannot cancel it. Anything else?'" }
-        - { toState: confirm, guards: ["context.askedAt - context.bookedAt <= duration('24h')"] }
+        - { toState: confirm, guards: ["context.bookedAt >= context.askedAt - duration('24h')"] }
         - { toState: confirm, guards: ["'cancelled' in context.legs"] }
         - { toState: confirm, guards: ["context.cabin == 'business'"] }
         - { toState: confirm, guards: ["context.insured"] }
@@ -166,6 +166,10 @@ fsm:
       tool: cancelBooking
       onlyWhen: >-
         !('flying' in context.legs || 'landed' in context.legs)
-        && (context.askedAt - context.bookedAt <= duration('24h') || 'cancelled' in context.legs
+        && (context.bookedAt >= context.askedAt - duration('24h') || 'cancelled' in context.legs
             || context.cabin == 'business' || context.insured)
     - { name: once-for-each-booking, tool: cancelBooking, atMost: 1, per: args.reference }
+    - { name: serves-only-the-identified, in: listen, always: context.identified }
+    - { name: identifies-once, in: identify, always: "!has(context.identified) || !context.identified" }
+    - { name: three-tries-to-identify, in: unidentified, always: "!context.identified && context.tries == 3" }
+    - { name: no-model-can-derail-the-chat, endsIn: [closed, unidentified] }

@@ -57,3 +57,4 @@ fsm:
     - { name: hazards-are-never-published, tool: publish, onlyWhen: "!('hazard' in context.verdicts)" }
     - { name: every-review-is-judged-first, reach: publish, onlyThrough: judgeAll }
     - { name: publishes-once, tool: publish, atMost: 1 }
+    - { name: no-review-is-overlooked, in: nothingNew, always: "size(context.reviews) == 0" }

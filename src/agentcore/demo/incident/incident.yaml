@@ -101,6 +101,7 @@ fsm:
   properties:
     - { name: never-skips-verify, reach: done, onlyThrough: verify }
     - { name: done-means-recovered, in: done, always: "context.verifyOutcome == 'recovered'" }
+    - { name: verifies-only-a-remedy-that-took, in: verify, always: "context.containmentOutcome == 'succeeded'" }
     - { name: contains-once, tool: applyContainment, atMost: 1 }
     - { name: pages-once, tool: pageOnCall, atMost: 1 }
     - { name: leaves-resolved-alerts-alone, tool: applyContainment, onlyWhen: "input.status == 'firing'" }
