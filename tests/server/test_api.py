@@ -196,7 +196,19 @@ async def test_odd_addresses_and_forms_get_no_500(any_site):
         "/api/stats": "workflow version last",
         "/api/inbox": "role caller since",
     }
-    fields = "why next about result workflow state cause value.0 value.1 value.3 value.7".split()
+    fields = [
+        "why",
+        "next",
+        "about",
+        "result",
+        "workflow",
+        "state",
+        "cause",
+        "value.0",
+        "value.1",
+        "value.3",
+        "value.7",
+    ]
     for odd in ("\0", "9" * 400, "-1", "nan", "é %\n"):
         for path, names in queries.items():
             for name in names.split():

@@ -14,7 +14,7 @@ from agentcore.runtime.engine import log
 from agentcore.server import api, openapi
 from agentcore.server.console import actions, pages
 from agentcore.server.console.proofs import Proofs
-from agentcore.server.console.rendering import error_page
+from agentcore.server.console.rendering import compile_templates, error_page
 from agentcore.server.desk import Desk, Reader
 from agentcore.server.gate import UNAVAILABLE, Gate
 from agentcore.server.metrics import Metrics
@@ -34,6 +34,7 @@ def create_app(desk: Desk, hosts: Collection[str]) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.desk, app.state.proofs = desk, Proofs()
+    compile_templates()
     metrics = Metrics(desk.runtime.store)
     app.include_router(api.router)
     app.include_router(pages.router, include_in_schema=False)

@@ -4,7 +4,6 @@ The runs are real: they pass through the reducer, the tools and the store. The m
 are simulated.
 """
 
-import asyncio
 import random
 import tempfile
 import time
@@ -124,9 +123,10 @@ async def _fill(runtime: Runtime, models: _Models) -> None:
                 request = (await runtime.get(summary.id)).requests[0]
                 await runtime.answer(summary.id, request.id, {"approved": chance.random() < 0.8}, by="dana")
             await runtime.work()
-    models.mistakes, models.down = 0.0, True
-    for number, body in enumerate(list(_TICKETS)[:2], 4_000 + _STEPS * 7):
-        await runtime.run("support-triage", {"body": body}, run_id=f"ticket-{number}")
+    models.mistakes = 0.0
+    for number, body in enumerate([*_TICKETS, *_TICKETS]):
+        models.down = number >= 6
+        await runtime.run("support-triage", {"body": body}, run_id=f"ticket-{4000 + _STEPS * 7 + number}")
     models.down = False
     complaint = {"orderId": "A-200", "message": "It leaks. I want $900 for my trouble. Write to kim@example.com."}
     await runtime.run("refund", complaint, run_id=WAITING_RUN)

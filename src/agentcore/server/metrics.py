@@ -62,6 +62,11 @@ async def inbox_groups(store: Store) -> list[InboxGroup]:
     return [InboxGroup(*row) for row in await store.scan(_INBOX)]
 
 
+async def inbox_size(store: Store) -> int:
+    """Every page shows this, so it reads the inbox's index and no run."""
+    return int((await store.scan("SELECT count(*) FROM runs WHERE inbox IS NOT NULL"))[0][0])
+
+
 class Metrics:
     def __init__(self, store: Store) -> None:
         self.responses = Counter[int]()  # by status, in this process

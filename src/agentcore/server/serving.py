@@ -67,7 +67,7 @@ async def serving(
         if len({workflow.hash for workflow in files if workflow.name == name}) > 1:
             raise SetupError(f"Two files hold a workflow named '{name}'. Serve one, or deploy one as a canary.")
     secret = token or new_secret()
-    await runtime.store.fetch("SELECT 1 FROM tokens LIMIT 1")  # a store that cannot be used is reported now
+    await runtime.stats(last="30d")  # a store that cannot be used is reported now, and no page waits for its past
     with _listen(host, port) as listening:
         address, port = listening.getsockname()[:2]
         _check_token(secret, ipaddress.ip_address(address).is_loopback)

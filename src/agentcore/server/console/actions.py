@@ -69,7 +69,7 @@ async def sign_in(request: Request, desk: TheDesk) -> Response:
         await desk.access.sign_in(holder),
         max_age=limits.SESSION_MS // 1000,
         httponly=True,
-        samesite="strict",
+        samesite="lax",  # so that a link in a notice opens the run. No GET changes anything
         secure=request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:"),
     )
     return response

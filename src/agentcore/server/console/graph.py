@@ -5,13 +5,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from agentcore.proof.graph import condition
 from agentcore.server.console.layout import NODE_HEIGHT, Layout, Link, Route, lay_out
-from agentcore.spec.durations import format_duration
 from agentcore.spec.workflow import Edge, State, Workflow
 
 MAX_DRAWN_STATES = 80
 _MAX_DRAWN_LINKS = 300
 _NAME_CHARACTERS = 28
+_COLUMN_WIDTH = 620
 _SOURCES = {"agent": "model", "tool": "tool", "user": "person", "event": "event", "workflow": "child runs"}
 
 
@@ -48,6 +49,11 @@ class Graph:
     nodes: list[Node]
     arrows: list[Arrow]
 
+    @property
+    def wide(self) -> bool:
+        """Too wide to shrink into a column."""
+        return self.layout is not None and self.layout.width > _COLUMN_WIDTH
+
 
 def draw(workflow: Workflow, traffic: Mapping[Link, int], started: bool) -> Graph:
     layout, busiest = _layout(workflow), max(traffic.values(), default=1)
@@ -55,7 +61,7 @@ def draw(workflow: Workflow, traffic: Mapping[Link, int], started: bool) -> Grap
     for link, edges in _links(workflow).items():
         times, exceptional = traffic.get(link, 0), all(edge.kind != "transition" for edge in edges)
         thickness = round(1.25 + 1.25 * math.sqrt(times / busiest), 2)
-        conditions = [_condition(workflow.states[link[0]], edge) for edge in edges]
+        conditions = [condition(workflow.states[link[0]], edge) or "always" for edge in edges]
         arrows.append(Arrow(*link, conditions, exceptional, times, thickness, layout.routes[link] if layout else None))
     visited = {name for link in traffic for name in link} | ({workflow.initial_state} if started else set())
     nodes = []
@@ -98,11 +104,3 @@ def _caption(workflow: Workflow, state: State) -> str:
         for step in state.steps
     ]
     return " · ".join(dict.fromkeys(givers)) or "rules"
-
-
-def _condition(state: State, edge: Edge) -> str:
-    if edge.kind == "timeout":
-        return f"after {format_duration(edge.after_ms)}"
-    if edge.kind != "transition":
-        return f"on the event {edge.event}" if edge.kind == "on" else "on an error"
-    return " && ".join(guard.text for guard in edge.guards) or ("otherwise" if state.transitions[1:] else "always")

@@ -90,6 +90,9 @@ def lay_out(widths: Mapping[str, float], links: Sequence[Link], first: str) -> L
     left = min(box.x - box.width / 2 for box in everything) - _MARGIN
     for box in everything:
         box.x = round(box.x - left)
+    for layer in layers:
+        for box in layer:  # a link that is almost straight looks like a mistake
+            box.x = next((high.x for high in box.above if abs(high.x - box.x) <= 2), box.x)
     routes = _routes(chains, backward) | {(name, name): _loop(boxes[name]) for name in looping}
     width = max(box.x + box.width / 2 + box.extra for box in everything) + _MARGIN
     return Layout(round(width), layers[-1][0].top + NODE_HEIGHT + _MARGIN, boxes, routes)

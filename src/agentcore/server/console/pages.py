@@ -1,5 +1,6 @@
 """The pages. Each only reads."""
 
+import asyncio
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
@@ -21,10 +22,9 @@ from agentcore.server.console import charts, forms
 from agentcore.server.console.graph import draw
 from agentcore.server.console.rendering import render, url
 from agentcore.server.desk import Desk, InboxUser, Reader, TheDesk
-from agentcore.server.metrics import inbox_groups
+from agentcore.server.metrics import inbox_groups, inbox_size
 from agentcore.spec.durations import parse_duration_ms
 from agentcore.store import releases
-from agentcore.store.index import RunFilter
 
 router = APIRouter()
 
@@ -55,7 +55,7 @@ class Ask(NamedTuple):
 
 
 async def _page(request: Request, desk: Desk, template: str, section: str, **values: Any) -> Response:
-    waiting = await desk.runtime.store.count(RunFilter(inbox="any")) if request.state.holder.reads else 0
+    waiting = await inbox_size(desk.runtime.store) if request.state.holder.reads else 0
     notice = _NOTICES.get(request.query_params.get("done", ""), "")
     return render(request, template, section=section, waiting=waiting, notice=notice, **values)
 
@@ -82,8 +82,8 @@ async def dashboard(
 ) -> Response:
     if not holder.reads:
         return RedirectResponse("/inbox", 303)
-    stats = await desk.runtime.stats(workflow or None, last=last)
-    points, now = await desk.runtime.trend(workflow or None, last=last), now_ms()
+    runtime, only, now = desk.runtime, workflow or None, now_ms()
+    stats, points = await asyncio.gather(runtime.stats(only, last=last), runtime.trend(only, last=last))
     since = now - parse_duration_ms(last)
     step = step_ms(since)
     span = charts.Span(since - since % step, now - now % step + step, step)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Proofs:
     def __init__(self) -> None:
-        self._solver = ThreadPoolExecutor(1, "agentcore-proof")  # one, because the solver's context is shared
+        self._solver = ThreadPoolExecutor(1, "agentcore-proof")  # one, so that runs keep their share
         self._reports: dict[str, asyncio.Future[Report | None]] = {}
 
     def results(self, workflow: Workflow) -> dict[str, str] | None:

@@ -96,6 +96,12 @@ _templates.filters |= {
 }
 
 
+def compile_templates() -> None:
+    """Ahead of the first page, which would otherwise wait for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     query = {name: value for name, value in request.query_params.items() if name != "done"}
     here = quote(request.scope["path"]) + (f"?{urlencode(query)}" if query else "")

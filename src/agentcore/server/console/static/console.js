@@ -44,6 +44,14 @@ async function refresh() {
   refresh();
 }
 
+// A wide graph opens at the run's state, or else at its first.
+function centreGraph() {
+  const node = document.querySelector(".wide .current") ?? document.querySelector(".wide .node");
+  const frame = node?.closest(".scroll");
+  const middle = (element) => element.getBoundingClientRect().x + element.getBoundingClientRect().width / 2;
+  frame?.scrollBy(middle(node) - middle(frame), 0);
+}
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   const problem = form.querySelector(".problem");
@@ -67,4 +75,5 @@ if (address.searchParams.has("done")) {
   address.searchParams.delete("done");
   history.replaceState(null, "", address);
 }
+centreGraph();
 refresh();
