@@ -43,6 +43,12 @@ class Clock:
         if not until():
             self.now = end
 
+    def unwind(self):
+        """Let killed tasks end, even those that were frozen before they began."""
+        self._queue = [(self.now, *rest) for _, *rest in self._queue if not isinstance(rest[-1], asyncio.TimerHandle)]
+        heapq.heapify(self._queue)
+        self.run(0)
+
 
 class Loop(asyncio.AbstractEventLoop):
     """One process's event loop. It has no sockets and no threads, and never waits."""

@@ -135,7 +135,7 @@ class World:
         for loop in (self._outside, *(process.loop for process in self.processes)):
             loop.kill()
         self._boot = lambda: None
-        self.clock.run(0)
+        self.clock.unwind()
         with suppress(StopIteration):
             self.disk.sqlite.close().send(None)
 
