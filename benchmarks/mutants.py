@@ -44,7 +44,8 @@ def changes(states):
     """Each one's kind, its path from `states`, and the new value there. None drops what is there."""
     for name, state in states.items():
         edges = [((name, "transitions", at), edge) for at, edge in enumerate(state.get("transitions", ()))]
-        for path, edge in edges + [((name, "timeout"), state["timeout"])] if "timeout" in state else edges:
+        edges += [((name, "timeout"), state["timeout"])] if "timeout" in state else []
+        for path, edge in edges:
             yield "drop an edge", path, None
             yield from (("retarget an edge", (*path, "toState"), it) for it in states if it != edge["toState"])
             for at, guard in enumerate(edge.get("guards", ())):
@@ -90,6 +91,7 @@ def main(*options):
             continue
         scenarios, hints = read_scenarios(tests, workflow).scenarios, Hints(workflow)
         runs = [Walk(workflow, hints, seed, scenarios).finish().scenario("") for seed in range(FUZZ_RUNS)]
+        assert not fails(workflow, runs) and not fails(workflow, scenarios) and check(workflow).passed
         for kind, change, mutant in mutants(workflow):
             made += 1
             if not fails(mutant, runs):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agentcore.proof import operators, typed
 from agentcore.proof import values as v
-from agentcore.proof.terms import FALSE, TRUE, Term, any_of, constant, function, variable
+from agentcore.proof.terms import FALSE, IF, TRUE, Term, any_of, constant, function, variable
 from agentcore.proof.values import ODD, Value
 from agentcore.spec.celtree import Call, Comprehension, ListOf, Literal, MapOf, Name, Node, Select, children
 from agentcore.spec.fields import Field
@@ -121,7 +121,7 @@ def _comprehension(node: Comprehension, scope: Scope) -> Value:
             result = step(result, function(f"place of {shape}", "Int")(*args))
         else:
             if (unordered := whole.is_a(v.MAP)) is not FALSE:
-                args.append(v.IF(unordered, variable("order", "Int", "local"), v.ZERO))
+                args.append(IF(unordered, variable("order", "Int", "local"), v.ZERO))
             long = v.unmodelled(f"{shape} from {node.initial}", args, initial.tag)
             if step(long._replace(error=FALSE), variable("index", "Int", "local")).error is FALSE:
                 long = long._replace(error=FALSE)

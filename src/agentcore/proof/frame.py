@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from agentcore.proof import typed
 from agentcore.proof import values as v
 from agentcore.proof.encode import Record, Slot, encode
-from agentcore.proof.memory import Memory
+from agentcore.proof.memory import LAST_NOW, Memory
 from agentcore.proof.terms import FALSE, IF, TRUE, Substitution, Term, conjuncts, variable
 from agentcore.proof.values import Value
 from agentcore.spec.expressions import Expression
@@ -90,7 +90,7 @@ class Frame:
     def waiting(self, when: Term = TRUE, scripted: bool = False) -> Frame:
         """Any time passes."""
         now = self.memory.now
-        wait = variable("wait", "Int", "local", lambda it: it >= 0, _short)
+        wait = variable("wait", "Int", "local", lambda it: it.between(0, LAST_NOW // typed.MILLISECOND), _short)
         later = self.setting({now: self[now] + IF(when, wait, v.ZERO) * typed.MILLISECOND})
         return self if not self.memory.reads_time else later if scripted else later.playing(wait <= 0)
 

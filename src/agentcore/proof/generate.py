@@ -37,7 +37,8 @@ class Tour:
                 if move.edge not in self._covered:
                     with suppress(Undecided):
                         simulation = self.machine.play(start, [move])
-                        queue += filter(None, [simulation and self._record(simulation)])
+                        if simulation and (arrived := self._record(simulation)):
+                            queue.append(arrived)
 
     def search_the_rest(self, queries: int) -> None:
         """The edges that are left share the queries. One that stays undecided is neither covered nor dead."""

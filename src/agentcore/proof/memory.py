@@ -16,8 +16,10 @@ from agentcore.proof.values import Value
 from agentcore.scenarios.hints import expressions
 from agentcore.spec.celtree import Call, Literal, Name, Select
 from agentcore.spec.fields import Field
-from agentcore.spec.workflow import State, Step, Workflow
+from agentcore.spec.keytypes import field_name_problem
+from agentcore.spec.workflow import State, Step, ToolSpec, Workflow
 
+LAST_NOW = 200 * 365 * typed.DAY  # clocks are taken to read between 1970 and 2169
 _Reader = Callable[[Run], bool | int | Term | None]
 
 
@@ -27,9 +29,10 @@ class Memory:
         self.readers: dict[Term, _Reader] = {}  # each variable's value in a real run
         self.reads_time = any("now" in it.reads for it in expressions(workflow))
         self.hidden = {name: Field(type="json", redact=tool.redact) for name, tool in workflow.tools.items()}
+        self.untyped_arguments = {name: _untyped_arguments(workflow, tool) for name, tool in workflow.tools.items()}
         self.bounds: dict[str, Bounds] = {}  # of what the context can hold
         self.context = {name: self._context_slot(name, field) for name, field in workflow.context.items()}
-        self.now = typed.fresh("now", typed.TIMESTAMP, "entry").data
+        self.now = variable("now", "Int", "entry", lambda it: it.between(0, LAST_NOW), Bounds("timestamp").wish)
         self.input: Value | Record = typed.fresh("input", typed.JSON, "fixed")
         if workflow.input is not None:
             self.input = Record.of({name: self._input_slot(name, field) for name, field in workflow.input.items()})
@@ -148,6 +151,13 @@ def most_exchanges(workflow: Workflow, state: State, step: Step) -> int:
     agent = workflow.agents[step.name]
     models = () if agent.external else state.models or agent.models or workflow.policy.models
     return state.limits.max_attempts * max(1, len(models))
+
+
+def _untyped_arguments(workflow: Workflow, tool: ToolSpec) -> set[str]:
+    """The parameters that the tool's guards read as plain JSON, in which a time is text."""
+    steps = (step for state in workflow.states.values() for step in state.steps if step.name == tool.name)
+    filled = {*tool.args, *(name for step in steps for name in step.args)}
+    return {name for name in tool.parameters or () if name in filled or any(map(field_name_problem, filled))}
 
 
 def _counter_bounds(workflow: Workflow, name: str, bounds: Bounds) -> Bounds:

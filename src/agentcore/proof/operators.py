@@ -33,6 +33,7 @@ from agentcore.spec.values import MAX_INT, MIN_INT
 _Overload = tuple[tuple[Term, ...], Callable[..., Value]]
 _WRONG_TYPES = Value(v.NULL, v.ZERO, ODD)
 _TEXTS = Field(type="list", of=typed.STRING)
+_TOO_LONG = Symbol("too long", "Bool", wish=lambda it: it.implies(~it.args[0].between(-(2**64), 2**64)))
 _ORDER = function("order", "Real")  # all texts fit, in order, among the reals
 
 
@@ -77,7 +78,7 @@ def _moment(data: Term) -> Value:
 
 def _span(data: Term) -> Value:
     # The library's own limit depends on the operation, and lies beyond this one.
-    too_long = ~data.between(-(2**62), 2**62) & function("too long", "Bool")(data)
+    too_long = ~data.between(-(2**62), 2**62) & _TOO_LONG(data)
     return Value(DURATION, data, FAR & too_long)
 
 

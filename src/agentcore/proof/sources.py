@@ -257,6 +257,10 @@ class Sources:
         for name in filled:
             value = typed.as_argument(values[name], self._memory.hidden[tool.name], (tool.parameters or {}).get(name))
             slots[name], error = Slot(TRUE, value._replace(error=FALSE)), error | value.error
+        for name in self._memory.untyped_arguments[tool.name].intersection(slots):
+            slots[name] = Slot(
+                slots[name].present, typed.as_argument(slots[name].value, typed.JSON, None)._replace(error=FALSE)
+            )
         args, made = Record.of(slots, rest), ~error
         for rule in tool.guards:
             value = frame.evaluate(rule.expression, args=args)

@@ -103,10 +103,7 @@ class Stage:
         if not self._witness.matters(*self._names(now).variables):
             return {}
         moment = self._number(now) // MILLISECOND
-        return {"at": format_time(moment)} if self._simulation.now < moment < _LAST_MS else {}
-
-
-_LAST_MS = 253_402_300_800_000  # the year 10000
+        return {"at": format_time(moment)} if moment > self._simulation.now else {}
 
 
 def members(witness: Witness, names: Substitution, record: Record) -> dict[str, Any]:

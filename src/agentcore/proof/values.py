@@ -203,7 +203,7 @@ def _fold_size(whole: Term) -> Term | None:
     return SIZE(whole.args[0]) + SIZE(whole.args[1]) if whole.symbol is CONCATENATED else across_if(SIZE, whole)
 
 
-SIZE = Symbol(
+SIZE: Symbol = Symbol(
     "size",
     "Int",
     _fold_size,
