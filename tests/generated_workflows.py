@@ -37,7 +37,12 @@ _TESTS = {
         "context.note.lowerAscii().startsWith('a')",
         "context.note.matches('^[0-9]+$')",
     ],
-    "log": ["size(context.log) {c} {n}", "'ok' in context.log", "context.log.exists(it, it == 'none')"],
+    "log": [
+        "size(context.log) {c} {n}",
+        "'ok' in context.log",
+        "context.log.exists(it, it == 'none')",
+        "context.log.all(it, size(it) > 2)",
+    ],
     "tags": ["'x' in context.tags", "context.tags.all(it, it == 'y')", "context.tags[0] == 'x'", "context.tags == []"],
     "order": ["context.order.qty {c} {n}", "has(context.order.gift)", "context.order.gift"],
     "due": ["context.due < now", "now - context.due <= duration('1h')"],

@@ -60,7 +60,7 @@ def test_a_hole_comes_with_a_value_that_falls_through_it(field, guards, is_misse
         ("{ type: boolean }", ["context.x", "context.x == false"]),
         ("{ type: string }", ["context.x != ''"]),
         ("{ type: string }", ["context.x.matches('^a+$')", "!context.x.matches('^a+$')"]),
-        ("{ type: list, of: int }", ["context.x.all(n, n > 0)", "context.x.exists(m, !(m > 0))"]),
+        ("{ type: list, of: int }", ["context.x.all(n, n > 0)", "context.x.exists(m, m <= 0)"]),
         ("{ type: list, of: int }", ["size(context.x) == 0", "context.x[0] > 1", "context.x[0] <= 1"]),
         ("{ type: list, of: string }", ["context.x == []", "size(context.x) > 0"]),
         ("{ type: json }", ["context.x.ok == true", "context.x.ok != true"]),

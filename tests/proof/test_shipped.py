@@ -36,6 +36,12 @@ def test_generated_scenarios_cover_every_edge(path):
     assert scenarios == cover(workflow)
 
 
+@pytest.mark.parametrize("name", ["article", "dunning", "loan"])
+def test_an_ordinary_correct_workflow_raises_no_alarm(name):
+    report = check(agentcore.load(Path(__file__).with_name("ordinary") / f"{name}.yaml"), time_limit_seconds=600)
+    assert (report.findings, set(results(report))) == ([], {"proved"})
+
+
 def test_the_original_incident_workflow():
     claims = """
   properties:

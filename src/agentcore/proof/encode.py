@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentcore.proof import operators, typed
 from agentcore.proof import values as v
-from agentcore.proof.terms import FALSE, IF, TRUE, Term, any_of, constant, function, variable
+from agentcore.proof.terms import FALSE, IF, TRUE, Substitution, Symbol, Term, any_of, constant, variable
 from agentcore.proof.values import ODD, Value
 from agentcore.spec.celtree import Call, Comprehension, ListOf, Literal, MapOf, Name, Node, Select, children
 from agentcore.spec.fields import Field
 
+_INDEX = variable("any index", "Int", "bound")
 _UNROLLED_ITEMS = 32  # of a list whose size is known
 
 
@@ -117,8 +119,11 @@ def _comprehension(node: Comprehension, scope: Scope) -> Value:
         shape = repr(_shape(_sought(node), {node.variable: "it", node.accumulator: "so far"}, scope, reads))
         args = v.flat([whole, *reads, *(v.boolean(read.error) for read in reads)])
         if _quantifies(node):
-            # If any item decides the result, or else raises, then this is the place of one that does.
-            result = step(result, function(f"place of {shape}", "Int")(*args))
+            is_simple = not _loops(node.step) and node.accumulator not in scope
+            decides = step(initial, _INDEX) if is_simple else initial
+            result = step(
+                result, _place(shape)(*args, decides.is_false if initial.is_true is TRUE else decides.is_true)
+            )
         else:
             if (unordered := whole.is_a(v.MAP)) is not FALSE:
                 args.append(IF(unordered, variable("order", "Int", "local"), v.ZERO))
@@ -128,6 +133,20 @@ def _comprehension(node: Comprehension, scope: Scope) -> Value:
             result = v.either((size <= v.LISTED_ITEMS) & ~unordered, result, long)
             result = result._replace(field=_filtered(node, whole))
     return encode(node.result, {**scope, node.accumulator: result}).failing(wrong)
+
+
+@lru_cache(maxsize=1 << 12)
+def _place(shape: str) -> Symbol:
+    """If any item decides the result, or else raises, this is one that does. Its last argument says which decide."""
+
+    def at(it: Term, index: Term) -> Term:
+        return Substitution({_INDEX: index})(it.args[-1]).implies(Substitution({_INDEX: it})(it.args[-1]))
+
+    return Symbol(f"place of {shape}", "Int", at=at)
+
+
+def _loops(node: Node) -> bool:
+    return isinstance(node, Comprehension) or any(map(_loops, children(node)))
 
 
 def _quantifies(node: Comprehension) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import permutations
 from typing import Any
 
 import z3
@@ -15,6 +16,7 @@ from agentcore.proof import values as v
 from agentcore.proof.terms import Symbol, Term
 
 _QUERY_LIMIT_MS = 2_000
+_MOST_PLACES = 8
 _FIRST_CODE = 10**12  # of text and doubles: far from the numbers that a model gives by default
 
 _OF_MANY = {t.AND: z3.Z3_mk_and, t.OR: z3.Z3_mk_or, t.ADD: z3.Z3_mk_add, t.MULTIPLY: z3.Z3_mk_mul}
@@ -105,23 +107,31 @@ class Solver:
         self, formula: Term, others: Iterable[Term] = (), with_wishes: bool = False
     ) -> Iterator[tuple[list[Term], list[Term]]]:
         """Asserts the formula, and the laws of its terms and of the others'. Gives those terms and their wishes."""
-        involved, facts, wishes = [formula, *others], [formula], list[Term]()
-        seen = set(involved)
-        for term in involved:
-            parts, symbol = term.args, term.symbol
-            if symbol.law:
-                facts.append(law := self._laws.get(term) or self._laws.setdefault(term, symbol.law(term)))
-                parts += (law,)
-            if with_wishes and symbol.wish:
-                wishes += (wished := t.conjuncts(symbol.wish(term)))
-                parts += wished
-            for part in parts:
-                if part not in seen:
-                    seen.add(part)
-                    involved.append(part)
+        involved, facts, wishes = list[Term](), [formula], list[Term]()
+        seen: set[Term] = set()
+
+        def involve(terms: Iterable[Term]) -> None:
+            queue = list(terms)
+            for term in queue:
+                if term not in seen:
+                    seen.add(term)
+                    involved.append(term)
+                    queue += term.args
+                    if term.symbol.law:
+                        facts.append(self._laws.get(term) or self._laws.setdefault(term, term.symbol.law(term)))
+                        queue.append(facts[-1])
+                    if with_wishes and term.symbol.wish:
+                        wishes.extend(wished := t.conjuncts(term.symbol.wish(term)))
+                        queue += wished
+
+        involve([formula, *others])
+        # What one search finds in a list, another must see too.
+        places = [term for term in involved if term.symbol.at][:_MOST_PLACES]
+        crossed = [it.symbol.at(it, other) for it, other in permutations(places, 2) if it.symbol.at]
+        involve(crossed)
         self._solver.push()
         try:
-            for fact in (*facts, *_facts_of_constants(involved)):
+            for fact in (*facts, *crossed, *_facts_of_constants(involved)):
                 z3.Z3_solver_assert(self.context.ref(), self._solver.solver, self.expression(fact))
             yield involved, list(dict.fromkeys(wishes))
         finally:

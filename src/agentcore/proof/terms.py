@@ -14,8 +14,8 @@ from typing import Any, Literal, Protocol
 
 Sort = Literal["Bool", "Int", "Real"]
 # "entry": part of a run as it enters a state. "fixed": the same throughout a run. "local": chosen during one visit.
-# "named": a local of one particular visit.
-Lifetime = Literal["entry", "fixed", "local", "named"]
+# "named": a local of one particular visit. "bound": it stands for any index in a law.
+Lifetime = Literal["entry", "fixed", "local", "named", "bound"]
 Statement = Callable[["Term"], "Term"]
 
 
@@ -27,6 +27,7 @@ class Symbol:
     law: Statement | None = None  # true of every use in every real run: proofs rest on these
     wish: Statement | None = None  # what makes an example easy to read and to play: proofs never see these
     lifetime: Lifetime | None = None  # of a variable
+    at: Callable[[Term, Term], Term] | None = None  # of a place in a list: a law about any other place
 
     def __call__(self, *args: Term) -> Term:
         return _apply(self, *args)

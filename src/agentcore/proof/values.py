@@ -254,21 +254,24 @@ def _fold_has_item(whole: Term, item_tag: Term, tag: Term, data: Term) -> Term |
     return across_if(HAS_ITEM, whole, item_tag, tag, data)
 
 
+def _is_at(search: Term, index: Term) -> Term:
+    whole, item_tag, tag, data = search.args
+    item = Value(ITEM_TAG(whole, index) if item_tag is OTHER else item_tag, ITEM(whole, index))
+    return (index >= 0) & (index < SIZE(whole)) & equal(item, Value(tag, data))
+
+
 def _law_of_has_item(it: Term) -> Term:
-    whole, item_tag, tag, data = it.args
-
-    def is_at(index: Term) -> Term:
-        item = Value(ITEM_TAG(whole, index) if item_tag is OTHER else item_tag, ITEM(whole, index))
-        return (index >= 0) & (index < SIZE(whole)) & equal(item, Value(tag, data))
-
-    listed = any_of(is_at(constant(index)) for index in range(LISTED_ITEMS))
-    return IF(it, is_at(function("place", "Int")(*it.args)), ~listed)
+    listed = any_of(_is_at(it, constant(index)) for index in range(LISTED_ITEMS))
+    return IF(it, _is_at(it, _PLACE(*it.args)), ~listed)
 
 
+_PLACE = Symbol("place", "Int", at=lambda it, index: _is_at(it, index).implies(HAS_ITEM(*it.args)))
 ITEM_TAG, ITEM = _item_part(0), _item_part(1)  # of a map: its keys, in some order
 MEMBER_TAG, MEMBER = _member_part(0), _member_part(1)
 HAS_KEY = Symbol("has key", "Bool", _fold_has_key, lambda it: it.implies(SIZE(it.args[0]) > 0))
-HAS_ITEM = Symbol("has item", "Bool", _fold_has_item, _law_of_has_item)  # the items' declared tag, or else OTHER
+HAS_ITEM: Symbol = Symbol(
+    "has item", "Bool", _fold_has_item, _law_of_has_item
+)  # the items' declared tag, or else OTHER
 
 
 def _law_of_sameness(it: Term) -> Term:
