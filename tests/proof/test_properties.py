@@ -1,6 +1,8 @@
 import pytest
 
-from agentcore.proof.check import check
+from agentcore.proof.check import check, check_family
+from tests.outside import ROOT
+from tests.proof.audit import contradictions
 from tests.proof.samples import checked, codes, expected, results
 from tests.workflows import workflow
 
@@ -236,3 +238,21 @@ def test_running_out_of_time_proves_nothing():
     report = check(workflow(HASHED), time_limit_seconds=0)
     assert (results(report), codes(report)) == (["unknown"], ["time-limit"])
     assert "--time-limit" in report.properties[0].message
+
+
+@pytest.mark.parametrize(("policy", "result"), [("{}", "proved"), ("{ maxTokens: 500 }", "refuted")])
+def test_a_child_can_run_out_of_its_parents_budget(policy, result):
+    source = """{ workflow: review.yaml, input: { text: "'fine'" }, result: verdict }"""
+    parent = workflow(
+        f"""
+        context: {{ verdict: {{ type: string }} }}
+        states:
+          start: {{ requires: [{{ name: verdict, from: {source} }}], transitions: [{{ toState: end }}] }}
+          end: {{ terminal: true }}
+        policy: {policy}
+    """,
+        ROOT / "examples/reviews",
+    )
+    _, (child, report) = check_family(parent, time_limit_seconds=600).items()
+    assert results(report) == [result]
+    assert list(contradictions(child, report, runs=0)) == []

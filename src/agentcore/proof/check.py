@@ -6,6 +6,8 @@ plays every run that is reported. So a fault is never a guess, and the formulas 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from agentcore.proof import findings
 from agentcore.proof.claims import verdict
 from agentcore.proof.generate import Tour
@@ -13,7 +15,7 @@ from agentcore.proof.machine import Machine
 from agentcore.proof.report import Finding, Report, Verdict
 from agentcore.proof.solver import OutOfTime, Solver
 from agentcore.proof.taint import unguarded_values
-from agentcore.spec.workflow import Property, Workflow
+from agentcore.spec.workflow import Policy, Property, Workflow
 
 TIME_LIMIT_SECONDS = 60.0
 
@@ -40,8 +42,20 @@ def check(workflow: Workflow, time_limit_seconds: float = TIME_LIMIT_SECONDS) ->
 
 def check_family(workflow: Workflow, time_limit_seconds: float = TIME_LIMIT_SECONDS) -> dict[Workflow, Report]:
     """Check a file and each of its descendants, once."""
+    policies = {workflow: workflow.policy}  # a child with no budget of its own lives on its parent's
     members = [workflow]
     for member in members:
-        children = (step.child.workflow for state in member.states.values() for step in state.steps if step.child)
-        members += [child for child in dict.fromkeys(children) if child not in members]
-    return {member: check(member, time_limit_seconds) for member in members}
+        for child in (step.child.workflow for state in member.states.values() for step in state.steps if step.child):
+            own, given = policies.get(child, child.policy), policies[member]
+            tokens, cost_usd = own.max_tokens or given.max_tokens, own.max_cost_usd or given.max_cost_usd
+            members += [child] * (child not in policies or (tokens, cost_usd) != (own.max_tokens, own.max_cost_usd))
+            policies[child] = replace(own, max_tokens=tokens, max_cost_usd=cost_usd)
+    return {it: _check_under(it, policy, time_limit_seconds) for it, policy in policies.items()}
+
+
+def _check_under(workflow: Workflow, policy: Policy, time_limit_seconds: float) -> Report:
+    report, own = check(replace(workflow, policy=policy), time_limit_seconds), workflow.policy
+    for example in filter(None, [*(it.example for it in report.findings), *(it.example for it in report.properties)]):
+        example.scenario.max_tokens = None if own.max_tokens else policy.max_tokens
+        example.scenario.max_cost_usd = None if own.max_cost_usd else policy.max_cost_usd
+    return report

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from agentcore.core.apply import excused_by
 from agentcore.core.events import Blocked
 from agentcore.proof.frame import Goal
 from agentcore.proof.machine import Machine
@@ -55,7 +56,8 @@ def breach_of(claim: Property, simulation: Simulation) -> str:
     if blocked.property == claim.name:
         return blocked.reason
     if claim.form == "endsIn":
-        is_at_fault = blocked.cause in _OWN_FAULTS and not run.excused
+        leaving_by = "error" if run.interrupt is None else simulation.state.edges[run.interrupt].kind
+        is_at_fault = blocked.cause in _OWN_FAULTS and not excused_by(run, leaving_by)
         return f"The run does not finish. It is blocked in '{run.state}': {blocked.reason}" if is_at_fault else ""
     if not blocked.property:
         return ""

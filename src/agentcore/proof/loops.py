@@ -33,7 +33,7 @@ def unbounded_loops(tour: Tour) -> Iterator[tuple[list[Move], Simulation]]:
             if tries[labels[name]] and machine.distance[move.edge.to_state] <= machine.distance[name]:
                 tries[labels[name]] -= 1
                 cycle = [*_way(inner, move.edge.to_state, name), move]
-                with suppress(Undecided):
+                with suppress(Undecided, RecursionError):
                     if simulation := _gone_round(tour, cycle):
                         tries[labels[name]] = 0
                         yield cycle, simulation

@@ -80,8 +80,12 @@ class _Search:
         allowance = self._allowance if self.shorter_than is None else self._allowance // 10
         self._stop_at, self._failed_plays = self._solver.queries + allowance, 0
         while True:
-            with suppress(_Refined):
+            try:
                 return self._round()
+            except _Refined:
+                continue
+            except RecursionError:
+                raise Undecided("a value depends on too long a chain of earlier ones") from None
 
     def _round(self) -> Simulation | None:
         machine, order = self._machine, count()
