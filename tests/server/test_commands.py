@@ -5,8 +5,11 @@ import subprocess
 from contextlib import contextmanager
 
 import httpx
+import pytest
 
+from agentcore.errors import SetupError
 from agentcore.server.demo import WAITING_RUN
+from agentcore.server.serving import _check_token
 from tests.commands import COMMAND, agentcore, environment, json_lines
 
 ASKING = """
@@ -57,6 +60,12 @@ def test_what_the_api_acknowledged_survives_a_kill_and_tokens_are_managed_from_t
         assert process.wait() == 143
 
 
+def test_a_short_token_will_do_only_on_loopback():
+    _check_token("short", loopback=True)
+    with pytest.raises(SetupError, match="at least 20 characters"):
+        _check_token("short", loopback=False)
+
+
 def test_mistakes_get_a_message(tmp_path):
     assert "operator" in agentcore("token", "create", "a", "--scope=oprator", cwd=tmp_path, exits=2).stderr
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -65,7 +74,7 @@ def test_mistakes_get_a_message(tmp_path):
 
 def test_the_demo_is_filled_with_runs_and_its_blocked_ones_can_be_retried(tmp_path):
     with running("demo", "--serve", cwd=tmp_path) as process:
-        told = "".join(process.stdout.readline() for _ in range(3))
+        told = "".join(process.stdout.readline() for _ in range(4))
         admin = client(re.search(r"http://\S+", told)[0], re.search(r"token: (\S+)", told)[1])
         inbox = {run["id"]: run["inbox"] for run in admin.get("/api/inbox").json()["runs"]}
         assert (inbox[WAITING_RUN], set(inbox.values())) == ("question", {"question", "blocked", "escalation"})

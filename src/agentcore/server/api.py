@@ -24,7 +24,7 @@ from agentcore.server.desk import (
     only_outlines,
     view,
 )
-from agentcore.server.openapi import described, reply
+from agentcore.server.openapi import described, described_as_text, reply
 from agentcore.server.shapes import parse_body, parse_json
 from agentcore.server.stream import RunStream
 from agentcore.spec.fields import object_schema
@@ -95,7 +95,7 @@ async def read_journal(run_id: str, desk: TheDesk, holder: Reader) -> Response:
     return reply(await desk.runtime.events(run_id))
 
 
-@router.get("/runs/{run_id}/stream", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
+@router.get("/runs/{run_id}/stream", **described_as_text("text/event-stream"))
 async def stream_run(
     run_id: str, desk: TheDesk, holder: Party, last_event_id: Annotated[Whole | None, Header()] = None
 ) -> Response:

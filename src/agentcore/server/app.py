@@ -46,7 +46,7 @@ def create_app(desk: Desk, hosts: Collection[str]) -> ASGIApp:
         await desk.runtime.store.fetch("SELECT 1 FROM runs LIMIT 1")
         return {"status": "ok"}
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", **openapi.described_as_text("text/plain"))
     async def read_metrics(holder: Reader) -> Response:
         return Response(await metrics.text(), media_type="text/plain; version=0.0.4")
 

@@ -134,6 +134,7 @@ async def _fill(runtime: Runtime, models: _Models) -> None:
 
 async def serve_demo(port: int, announce: Callable[[str], object] = print) -> None:
     """Serve until cancelled. The store is temporary."""
+    announce("Recording a day of example runs, which takes a few seconds.")
     models = _Models()
     with tempfile.TemporaryDirectory(prefix="agentcore-demo-") as folder:
         async with Runtime(Path(folder, "runs.db"), model=models.clients, notify_url="") as runtime:

@@ -23,6 +23,11 @@ def described(gives: Any, takes: Any = None, also: tuple[int, ...] = (), or_give
     return {"responses": responses, "openapi_extra": extra, "response_class": Response}
 
 
+def described_as_text(media_type: str) -> dict[str, Any]:
+    plain = described(str)
+    return plain | {"responses": plain["responses"] | {200: {"content": {media_type: {}}}}}
+
+
 def document(app: FastAPI) -> dict[str, Any]:
     whole = app.openapi()
     components = whole.setdefault("components", {})
