@@ -129,7 +129,16 @@ BOTH = "parallel: true, requires: [{name: note, from: agent}, {name: count, %s}]
         ("", "context: {a: {type: string, redact: [emails]}}", "Did you mean 'email'?"),
         ("", "context: {a: {type: list, of: {type: int, mn: 1}}}", "Did you mean 'min'?"),
         ("", "input: {a: {type: list, append: true}}", "directly under `context`"),
-        ("", "tools: {a: {reconcile: b}, b: {}}", "needs `effect: read`"),
+        ("", "tools: {a: {reconcile: b}, b: {effect: once}}", "needs `effect: read`"),
+        ("", "tools: {a: {reconcile: a}}", "needs `effect: read`"),
+        ("requires: [{name: note, from: {tool: b}}]", "tools: {a: {reconcile: b}}", "needs `effect: read`"),
+        ("", "tools: {a: {reconcile: findRefnd}, findRefund: {}}", "Did you mean 'findRefund'?"),
+        ("", "tools: {a: {http: {url: 'http://a.test', headers: {Region: '${A:-eu}'}}}}", "starts no variable"),
+        ("", "tools: {a: {http: {url: 'http://a.test/${A-B}'}}}", "starts no variable"),
+        ("", "policy: {models: ['openai:${MODEL}']}", "not read from the environment"),
+        ("", "on: [{event: .., toState: done}]", "not a valid name"),
+        ("transitions: [], on: [{event: a, toState: done}]", "", "waits only for what it `requires`"),
+        (ASK, "context: {note: {type: string, fallback: ''}}", "counts as missing"),
         ("", "tools: {a: {parameters: {cents: int}, guards: '!has(args.cnts)'}}", "Did you mean 'cents'?"),
         ("", "tools: {a: {command: ls -l}}", "write it as a list"),
         ("", "tools: {a: {python: shop.py}}", "names no function"),
@@ -151,12 +160,34 @@ def test_one_mistake_gives_one_message(state, top, message):
 
 
 @pytest.mark.parametrize(
-    "top", ["models: {m: {use: 'a:b', apiKey: hunter2}}", "tools: {t: {http: {url: 'https://me:hunter2@shop.test/'}}}"]
+    "top",
+    [
+        "models: {m: {use: 'a:b', apiKey: hunter2}}",
+        "tools: {t: {http: {url: 'https://me:hunter2@shop.test/'}}}",
+        "tools: {t: {http: {url: 'https://shop.test/?page=1&api_key=hunter2'}}}",
+        "tools: {t: {http: {url: 'https://shop.test/', headers: {Authorization: Bearer hunter2}}}}",
+        "tools: {t: {mcp: {url: 'https://shop.test/', headers: {X-Api-Key: hunter2}}}}",
+        "tools: {t: {mcp: {command: [server], env: {GITHUB_TOKEN: hunter2}}}}",
+        "tools: {t: {command: {argv: [psql], env: {DB_PASSWORD: hunter2}}}}",
+    ],
 )
 def test_a_literal_secret_is_refused_and_not_repeated(top):
     with pytest.raises(WorkflowError, match="environment variable") as caught:
         loads(text(top=top))
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "models: {m: {use: 'a:b', apiKey: EMPTY}, gpt-4.1: {use: 'a:b', apiKey: sk-no-key-required}}",
+        "tools: {t: {http: {url: 'https://shop.test/?token={page}', headers: {Idempotency-Key: fixed-value}}}}",
+        "tools: {t: {command: {argv: [sh, -c, 'echo ${A:-b}'], env: {REQUIRE_TOKEN: false, TOKEN_FILE: /run/token}}}}",
+    ],
+)
+def test_what_only_resembles_a_secret_loads(top):
+    workflow = loads(text(top=top))
+    assert workflow.models or workflow.tools
 
 
 @pytest.mark.parametrize("source", ["", "# nothing", "[]", "name: a\nstates: {}"])

@@ -139,7 +139,7 @@ async def test_a_short_setting_does_not_corrupt_results(bind, service, monkeypat
 async def test_a_followed_redirect_carries_credentials_only_within_the_origin(bind, service):
     with Service() as other:
         service.respond = lambda seen: (307, b"", {"Location": "/moved" if seen.path == "/" else other.url})
-        headers = {"Authorization": "Bearer a", "X-Api-Key": "b"}
+        headers = {"Authorization": "Bearer test", "X-Api-Key": "b"}
         outcome = await bind(http=post(service.url, headers=headers, followRedirects=True))(cents=1)
     assert outcome.value == {"ok": True}
     assert [seen.headers["X-Api-Key"] for seen in service.seen + other.seen] == ["b", "b", None]

@@ -194,6 +194,14 @@ async def test_an_exception_that_quotes_a_credential_is_masked(bind, monkeypatch
     assert (await bind(fail)()).reason.endswith("GET /pay?token=${BANK_TOKEN} failed")
 
 
+async def test_a_result_loses_the_keys_that_the_workflow_names_and_keeps_its_other_settings(bind, monkeypatch):
+    monkeypatch.setenv("BANK_TOKEN", "planted-0123456789")
+    monkeypatch.setenv("BANK_URL", "https://bank.test")
+    http = {"url": "${BANK_URL}/pay", "headers": {"Authorization": "Bearer ${BANK_TOKEN}"}}
+    tool = bind(lambda: {"links": ["https://bank.test/1?t=planted-0123456789"]}, http=http)
+    assert (await tool()).value == {"links": ["https://bank.test/1?t=${BANK_TOKEN}"]}
+
+
 async def test_a_long_reason_is_not_cut_inside_a_card_number(bind):
     def fail():
         raise ToolError("word " * 197 + "4111 1111 1111 1111")

@@ -23,6 +23,7 @@ def read_script(path: str | None, name: str | None, workflow: Workflow, live_mod
             raise click.UsageError("--scenario picks from a scenario file. Name that with --script FILE.")
         return None, None
     from agentcore.scenarios.files import read_scenarios
+    from agentcore.scenarios.hints import expressions
 
     scenarios = read_scenarios(path, workflow, check_input=False).scenarios
     chosen = next((scenario for scenario in scenarios if name in (None, scenario.name)), None)
@@ -32,4 +33,6 @@ def read_script(path: str | None, name: str | None, workflow: Workflow, live_mod
         raise InputError(f"{path} has no {f'scenario {name!r}' if name else 'scenario'}.{hint}")
     if name is None and len(scenarios) > 1:
         warn(f"Playing '{chosen.name}', the first of {len(scenarios)} scenarios. --scenario NAME picks another.")
+    if chosen.now is not None and any("now" in expression.reads for expression in expressions(workflow)):
+        warn(f"A stored run starts at the real time, not at {chosen.now}, so it may go differently than in a test.")
     return Script(dict(chosen.answers), live_models), chosen.input

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from agentcore.errors import SetupError
-from agentcore.spec.secrets import Secrets, credential_variables
+from agentcore.spec.secrets import Secrets, credential_variables, is_stand_in
 from agentcore.spec.workflow import ModelSpec
 
 # The providers whose SDK clients we build ourselves. Others are left to pydantic-ai.
@@ -69,7 +69,8 @@ def locate(spec: ModelSpec) -> Endpoint:
 def scrub(text: str, spec: ModelSpec | None = None) -> str:
     """Error text from a server or an SDK, without the model's settings or anything else that looks like a secret."""
     named = _VARIABLE.findall(f"{spec.base_url} {spec.api_key}") if spec else []
-    given = {spec.api_key.strip(): "[key]"} if spec and spec.api_key and not _VARIABLE.search(spec.api_key) else {}
+    key = (spec.api_key or "").strip() if spec else ""
+    given = {} if is_stand_in(key) or _VARIABLE.search(key) else {key: "[key]"}
     return Secrets([*credential_variables(), *named], given).mask_text(text)
 
 

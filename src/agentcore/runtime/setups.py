@@ -116,6 +116,8 @@ class Setups:
     ) -> None:
         if base_url and "@" in base_url.partition("://")[2].partition("/")[0]:
             raise SetupError("The base URL is stored with each run, so it must not hold a password.")
+        if not isinstance(tools, Mapping | str | os.PathLike | None):
+            raise SetupError("`tools` maps names to functions, as in tools={'pay': pay}, or names a Python file.")
         self._store = store
         self._base_url = base_url
         self._models = () if model is None else tuple(model) if isinstance(model, list | tuple) else (model,)

@@ -21,6 +21,7 @@ from agentcore.spec.keytypes import (
     Cel,
     CelOrMap,
     Count,
+    DottedName,
     DurationMs,
     History,
     Many,
@@ -31,6 +32,7 @@ from agentcore.spec.keytypes import (
     Redact,
     Scalar,
     TimeoutMs,
+    Title,
 )
 from agentcore.spec.limits import MAX_SHARED_EVENT_EDGES
 from agentcore.spec.workflow import CALLER, DEFAULT_AGENT, Effect
@@ -122,7 +124,7 @@ class TimeoutKeys(EdgeKeys):
 
 
 class OnKeys(EdgeKeys):
-    event: Name
+    event: DottedName
 
 
 class OnErrorKeys(EdgeKeys):
@@ -133,7 +135,7 @@ class SourceKeys(Keys):
     agent: str | None = None
     tool: Name | None = None
     user: Name | None = None
-    event: Name | None = None
+    event: DottedName | None = None
     workflow: str | None = None
     args: dict[str, Cel] = {}
     select: Cel | None = None
@@ -225,7 +227,7 @@ class ToolKeys(Keys):
     select: Cel | None = None
     writes: Many[str] | None = None
     redact: Redact = False
-    reconcile: str | None = None
+    reconcile: Name | None = None
     timeout: TimeoutMs | None = None
     max_attempts: Positive = 3
     max_calls: Positive | None = None
@@ -247,11 +249,13 @@ class PriceKeys(Keys):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return {"input": value[0], "output": value[1]} if isinstance(value, list) and len(value) == 2 else value
+        pair = [value, value] if type(value) in (int, float) else value
+        return {"input": pair[0], "output": pair[1]} if isinstance(pair, list) and len(pair) == 2 else value
 
     @classmethod
     def short_schema(cls, schema: dict[str, Any]) -> Any:
-        return {"type": "array", "items": {"type": "number", "minimum": 0}, "minItems": 2, "maxItems": 2}
+        price = {"type": "number", "minimum": 0}
+        return {"anyOf": [price, {"type": "array", "items": price, "minItems": 2, "maxItems": 2}]}
 
 
 class ModelKeys(Keys):
@@ -275,7 +279,7 @@ class PolicyKeys(LimitKeys):
 
 
 class PropertyKeys(Keys):
-    name: Name | None = None
+    name: Title | None = None
     description: str = ""
     reach: str | None = None
     only_through: str | None = None
@@ -309,7 +313,7 @@ class WorkflowKeys(Keys):
     input: dict[str, FieldKeys] | None = None
     context: dict[str, FieldKeys] = {}
     agents: dict[Name, AgentKeys] = {}
-    models: dict[Name, ModelKeys] = {}
+    models: dict[DottedName, ModelKeys] = {}
     tools: dict[Name, ToolKeys] = {}
     states: dict[Name, StateKeys]
     on: Annotated[Many[OnKeys], AfterValidator(_few_enough)] = []

@@ -24,15 +24,18 @@ from agentcore.spec.values import quote
 _CEL_WORDS = ("true", "false", "null", "in")
 
 
-def _name(text: str) -> str:
-    if not re.fullmatch(f"[A-Za-z0-9_-]{{1,{MAX_NAME_CHARS}}}", text):
-        raise ValueError(f"{quote(text)} is not a valid name. Use up to {MAX_NAME_CHARS} letters, digits, _ and -.")
-    return text
+def _name(pattern: str, parts: str) -> AfterValidator:
+    def validate(text: str) -> str:
+        if len(text) > MAX_NAME_CHARS or not text.isprintable() or not re.fullmatch(pattern, text):
+            raise ValueError(f"{quote(text)} is not a valid name. Use up to {MAX_NAME_CHARS} {parts}.")
+        return text
+
+    return AfterValidator(validate)
 
 
 def _duration_ms(value: Any) -> int:
     try:
-        return parse_duration_ms(str(value))
+        return 0 if str(value) == "0" else parse_duration_ms(str(value))
     except InputError as error:
         raise ValueError(str(error)) from None
 
@@ -84,7 +87,10 @@ class _OrOne:
 
 _Item = TypeVar("_Item")
 Many = Annotated[list[_Item], BeforeValidator(lambda it: it if type(it) is list else [it]), _OrOne()]
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, _name("[A-Za-z0-9_-]+", "letters, digits, _ and -")]
+# Other systems choose these: `invoice.paid`, `gpt-4.1`.
+DottedName = Annotated[str, _name(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", "letters, digits, _, - and inner dots")]
+Title = Annotated[str, _name(r"\S.*", "characters on one line")]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Money = Annotated[float, Field(ge=0)]

@@ -4,7 +4,7 @@ import re
 
 from agentcore.spec.diagnostics import suggest
 from agentcore.spec.document import AgentKeys, ModelKeys
-from agentcore.spec.read_tools import check_url, is_variable, refuse_secret
+from agentcore.spec.read_connections import check_api_key, check_url
 from agentcore.spec.reading import Reading
 from agentcore.spec.shapes import KeyPath
 from agentcore.spec.values import quote
@@ -59,6 +59,7 @@ def read_models(reading: Reading) -> dict[str, ModelSpec]:
     for path, names in lists:
         for index, name in enumerate(names):
             if _BARE_MODEL.fullmatch(name):
+                _check_model_id(reading, (*path, "models", index), name)
                 models[name] = ModelSpec(name=name, use=name)
             elif name not in models:
                 hint = suggest(name, keys.models) or _BARE_HINT
@@ -66,19 +67,27 @@ def read_models(reading: Reading) -> dict[str, ModelSpec]:
     return models
 
 
+def _check_model_id(reading: Reading, path: KeyPath, use: str) -> None:
+    if "${" in use:
+        hint = "Write it out. --model overrides it for a run."
+        reading.report(path, "A model's id is part of the version, so it is not read from the environment.", hint)
+
+
 def _model(reading: Reading, name: str, keys: ModelKeys) -> ModelSpec:
     path = ("models", name)
     if not _BARE_MODEL.fullmatch(keys.use):
         reading.report((*path, "use"), f"{quote(keys.use)} names no provider.", _BARE_HINT)
-    if keys.api_key is not None and not is_variable(keys.api_key):
-        refuse_secret(reading, (*path, "apiKey"), "An API key")
+    _check_model_id(reading, (*path, "use"), keys.use)
+    api_key = None if keys.api_key is None else reading.written((*path, "apiKey"))
+    if api_key is not None:
+        check_api_key(reading, (*path, "apiKey"), api_key)
     if keys.base_url is not None:
         check_url(reading, (*path, "baseUrl"), keys.base_url)
     return ModelSpec(
         name=name,
         use=keys.use,
         base_url=keys.base_url,
-        api_key=keys.api_key,
+        api_key=api_key,
         timeout_ms=keys.timeout,
         max_tokens=keys.max_tokens,
         max_concurrency=keys.max_concurrency,

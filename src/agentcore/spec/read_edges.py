@@ -85,7 +85,7 @@ def _clean_literal(field: Field, given: Any) -> Any:
 def _set(reading: Reading, path: KeyPath, name: str, given: Any) -> Write:
     field = reading.context[name]
     expression = reading.expression(path, given, reading.scope, field)
-    if field.append and f"context.{name}" in expression.reads:
+    if field.append and expression.result_type in ("list", "dyn") and f"context.{name}" in expression.reads:
         message = f"A write adds to {name!r}, so an expression that reads it would add it to itself."
         reading.report(path, message, "Give just the new items, or put `append: false` on the field.")
     return Write(name=name, value=None, expression=expression, place=reading.key_place(path))

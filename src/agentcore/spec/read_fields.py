@@ -41,10 +41,10 @@ def read_context(reading: Reading) -> dict[str, Field]:
     unsure = any(section == "states" for section, _ in reading.patched)
     fields = {}
     for name, keys in _named(reading, ("context",), reading.keys.context).items():
-        path = ("context", name)
-        reading.refuse_keys(path, keys.given("required"), "belongs on the entry of `requires` that asks for this field")
         append = name not in required and not unsure if keys.append is None else keys.append
-        fields[name] = _field(reading, path, keys, 1, append and keys.type == "list")
+        field = _field(reading, ("context", name), keys, 1, append and keys.type == "list")
+        # Here `required` is only the default of each entry of `requires` that names the field.
+        fields[name] = field if field.required else dataclasses.replace(field, required=True)
     return fields
 
 

@@ -62,6 +62,8 @@ def _check_keys(reading: Reading, path: KeyPath, name: str, keys: StateKeys) -> 
             reading.refuse_keys(path, ["escalate"], "applies only beside `terminal: true`")
         if not keys.transitions:
             hint = "Add `transitions`, or `terminal: true`."
+            if keys.on or keys.timeout:
+                hint += " A state waits only for what it `requires`, such as `from: {event: name}`; or use a `delay`."
             reading.report(reading.key_place(path), f"The state {name!r} leads nowhere.", hint)
     if keys.policy:
         twice = [key for key in keys.given(*_LIMITS) if key in keys.policy.given(*_LIMITS)]

@@ -10,10 +10,11 @@ from agentcore.spec.fields import Field, object_schema
 from agentcore.spec.read_agents import resolve_agent
 from agentcore.spec.reading import LIST, Reading, run_variables
 from agentcore.spec.shapes import KeyPath
-from agentcore.spec.workflow import Child, Requirement, Step, ToolSpec, Workflow
+from agentcore.spec.workflow import Child, CommandBinding, Requirement, Step, ToolSpec, Workflow
 
 LoadChild = Callable[[Reading, KeyPath, str], Workflow | None]
 _KINDS = ("agent", "tool", "user", "event", "workflow")
+_COMMAND_RESULT = ("exitCode", "stdout", "stderr")
 
 
 @dataclass(slots=True)
@@ -37,7 +38,7 @@ def read_steps(
                 (*path, "name"), f"{state!r} already requires {entry.name!r}.", "Ask again in another state."
             )
         seen.add(entry.name)
-        requirement = _requirement(reading, path, entry)
+        requirement = _requirement(reading, path, entry, tools)
         source = _source(reading, (*path, "from"), state, entry.source)
         if source is None:
             continue
@@ -52,7 +53,7 @@ def read_steps(
     return tuple(_step(reading, index, group, tools, load_child) for index, group in enumerate(groups))
 
 
-def _requirement(reading: Reading, path: KeyPath, keys: RequirementKeys) -> Requirement:
+def _requirement(reading: Reading, path: KeyPath, keys: RequirementKeys, tools: Mapping[str, ToolSpec]) -> Requirement:
     known = reading.knows((*path, "name"), "context field", keys.name, reading.context)
     field = reading.context[keys.name] if known else Field(type="json")
     select = None
@@ -61,16 +62,27 @@ def _requirement(reading: Reading, path: KeyPath, keys: RequirementKeys) -> Requ
         select = reading.expression((*path, "from", "select"), keys.source.select, reading.result_scope, field)
     elif keys.select is not None:
         select = reading.expression((*path, "select"), keys.select, reading.result_scope, field)
+    elif keys.name in _COMMAND_RESULT and keys.source.tool and _gives_command_result(tools[keys.source.tool]):
+        select = reading.expression((*path, "name"), f"result.{keys.name}", reading.result_scope)
     if keys.source.tool is None:
         reading.refuse_keys(path, keys.given("select"), "applies only to a tool")
+    required = keys.required if keys.given("required") or not known else reading.keys.context[keys.name].required
+    if required and keys.source.agent is not None and isinstance(field.fallback, str) and not field.fallback.strip():
+        hint = "Give the fallback some text, or add `required: false`."
+        reading.report(path, f"The fallback of {keys.name!r} is empty, which counts as missing.", hint)
     return Requirement(
         name=keys.name,
         field=field,
-        required=keys.required,
+        required=required,
         rules=reading.rules((*path, "validate"), keys.rules, reading.scope),
         select=select,
         place=reading.place(path),
     )
+
+
+def _gives_command_result(tool: ToolSpec) -> bool:
+    """A program cannot leave out the parts of its result that were not asked for."""
+    return isinstance(tool.binding, CommandBinding) and tool.select is None
 
 
 def _source(reading: Reading, path: KeyPath, state: str, keys: SourceKeys) -> tuple[str, str] | None:

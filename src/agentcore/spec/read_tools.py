@@ -9,20 +9,20 @@ from agentcore.spec.document import CommandKeys, McpKeys, ToolKeys
 from agentcore.spec.expressions import Scope
 from agentcore.spec.fields import Field
 from agentcore.spec.keytypes import field_name_problem
+from agentcore.spec.read_connections import check_url, read_environment, read_headers
 from agentcore.spec.read_fields import read_fields, read_redact, required_names
 from agentcore.spec.reading import Reading
 from agentcore.spec.shapes import KeyPath
 from agentcore.spec.workflow import CommandBinding, HttpBinding, McpBinding, Property, PythonBinding, ToolSpec
 
 _NEAR_MISS = 0.85
-_VARIABLE = r"\$\{[A-Za-z_][A-Za-z0-9_]*\}"
 
 
 def name_tools(reading: Reading) -> dict[str, KeyPath]:
     """Every tool, with where it is declared or first named."""
     declared = reading.keys.tools
     paths: dict[str, KeyPath] = {name: ("tools", name) for name in declared}
-    for name, path in _uses(reading):
+    for name, path in (*_uses(reading), *_reconcilers(reading)):
         if name not in paths and (meant := nearest(name, declared, _NEAR_MISS)):
             hint = f"Did you mean {meant!r}? If the host program binds it, declare it as `{name}: {{}}`."
             reading.report(path, f"Unknown tool {name!r}.", hint)
@@ -39,10 +39,24 @@ def _uses(reading: Reading) -> Iterator[tuple[str, KeyPath]]:
             yield tool, ("states", name, "tools", index)
 
 
+def _reconcilers(reading: Reading) -> Iterator[tuple[str, KeyPath]]:
+    for name, keys in reading.keys.tools.items():
+        if keys.reconcile is not None:
+            yield keys.reconcile, ("tools", name, "reconcile")
+
+
 def read_tools(reading: Reading, paths: Mapping[str, KeyPath]) -> dict[str, ToolSpec]:
     required = required_names(reading)
     logs = [name for name, field in reading.context.items() if field.append and name not in required]
-    return {name: _tool(reading, name, path, logs) for name, path in paths.items()}
+    tools = {name: _tool(reading, name, path, logs) for name, path in paths.items()}
+    used = {name for name, _ in _uses(reading)}
+    for name, path in _reconcilers(reading):
+        tool = tools[name]
+        if tool.effect is None and tool.reconcile is None and name not in used:  # looking is all that it is for
+            tools[name] = dataclasses.replace(tool, effect="read")
+        elif tool.effect != "read":
+            reading.report(path, f"{name!r} may be called many times to reconcile, so it needs `effect: read`.")
+    return tools
 
 
 def with_properties(tool: ToolSpec, properties: Iterable[Property]) -> ToolSpec:
@@ -71,8 +85,6 @@ def _tool(reading: Reading, name: str, path: KeyPath, logs: list[str]) -> ToolSp
         for index, field in enumerate(logs if keys.writes is None else keys.writes)
         if reading.knows((*path, "writes", index), "field", field, reading.context)
     ]
-    if keys.reconcile is not None:
-        _check_reconcile(reading, (*path, "reconcile"), keys.reconcile)
     return ToolSpec(
         name=name,
         description=keys.description,
@@ -96,12 +108,6 @@ def _tool(reading: Reading, name: str, path: KeyPath, logs: list[str]) -> ToolSp
     )
 
 
-def _check_reconcile(reading: Reading, path: KeyPath, name: str) -> None:
-    tools = reading.keys.tools
-    if reading.knows(path, "tool", name, tools) and tools[name].effect != "read":
-        reading.report(path, f"{name!r} may be called many times to reconcile, so it needs `effect: read`.")
-
-
 def _binding(
     reading: Reading, name: str, path: KeyPath, keys: ToolKeys
 ) -> PythonBinding | HttpBinding | McpBinding | CommandBinding | None:
@@ -120,7 +126,7 @@ def _binding(
         return HttpBinding(
             method=keys.http.method.upper(),
             url=keys.http.url,
-            headers=_texts(reading, (*path, "http", "headers"), keys.http.headers),
+            headers=read_headers(reading, (*path, "http", "headers"), keys.http.headers),
             follow_redirects=keys.http.follow_redirects,
         )
     if keys.mcp is not None:
@@ -140,8 +146,8 @@ def _mcp(reading: Reading, name: str, path: KeyPath, keys: McpKeys) -> McpBindin
         tool=keys.tool or name,
         command=_words(reading, (*path, "command"), keys.command),
         url=keys.url or "",
-        headers=_texts(reading, (*path, "headers"), keys.headers),
-        env=_texts(reading, (*path, "env"), keys.env),
+        headers=read_headers(reading, (*path, "headers"), keys.headers),
+        env=read_environment(reading, (*path, "env"), keys.env),
         cwd=keys.cwd,
     )
 
@@ -155,31 +161,9 @@ def _command(reading: Reading, tool_path: KeyPath, keys: CommandKeys, sibling_cw
     return CommandBinding(
         argv=_words(reading, (*path, "argv" if keys.argv else "args"), keys.argv or keys.args),
         cwd=keys.cwd or sibling_cwd,
-        env=_texts(reading, (*path, "env"), keys.env),
+        env=read_environment(reading, (*path, "env"), keys.env),
     )
 
 
 def _words(reading: Reading, path: KeyPath, words: list[object] | None) -> tuple[str, ...]:
     return tuple(reading.written((*path, index)) for index in range(len(words or ())))
-
-
-def _texts(reading: Reading, path: KeyPath, names: Iterable[str]) -> dict[str, str]:
-    return {name: reading.written((*path, name)) for name in names}
-
-
-def is_variable(text: object) -> bool:
-    return isinstance(text, str) and bool(re.fullmatch(_VARIABLE, text))
-
-
-def refuse_secret(reading: Reading, path: KeyPath, what: str) -> None:
-    reading.secret_lines.add(reading.place(path).line)
-    hint = "Put it in an environment variable, and write ${NAME} here."
-    reading.report(path, f"{what} must not be in the file, because the file's text is stored with every run.", hint)
-
-
-def check_url(reading: Reading, path: KeyPath, url: str) -> None:
-    login = re.match(r"[^/]*//[^/:]*:([^/]+)@", url)
-    if login and not is_variable(login[1]):
-        refuse_secret(reading, path, "A password")
-    elif not re.match(f"(?i)https?://.|{_VARIABLE}", url):
-        reading.report(path, "A URL must start with http://, https:// or ${NAME}.")

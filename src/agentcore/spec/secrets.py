@@ -10,12 +10,25 @@ from urllib.parse import quote, quote_plus
 # Masking a value such as "eu" or "1" would corrupt results, so a short one is masked only under a telling name.
 _MIN_SECRET_CHARACTERS = 8
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|AUTH|CREDENTIAL|(^|_)PIN($|_)", re.IGNORECASE)
+_STAND_IN_WORDS = frozenset({
+    "api", "bearer", "dummy", "empty", "fake", "key", "lm", "local", "needed", "no", "none", "not", "ollama",
+    "required", "sk", "studio", "test", "token", "unused", "x",
+})  # fmt: skip
+
+
+def is_stand_in(credential: str) -> bool:
+    """Whether it is what people give a server that checks no key, such as `EMPTY` or `sk-no-key-required`."""
+    return _STAND_IN_WORDS.issuperset(re.findall("[^-_ ]+", credential.lower()))
+
+
+def has_secret_name(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable))
 
 
 def credential_variables() -> list[str]:
     """The variables that look like credentials, whether or not a workflow names them."""
     long_enough = (name for name, value in os.environ.items() if len(value) >= _MIN_SECRET_CHARACTERS)
-    return list(filter(_SECRET_NAME.search, long_enough))
+    return list(filter(has_secret_name, long_enough))
 
 
 class Secrets:
@@ -25,7 +38,7 @@ class Secrets:
         self._names = dict(literals)  # each spelling, and what stands in for it
         for name in variables:
             value = os.environ.get(name, "").strip()
-            if len(value) >= _MIN_SECRET_CHARACTERS or (value and _SECRET_NAME.search(name)):
+            if len(value) >= _MIN_SECRET_CHARACTERS or (value and has_secret_name(name)):
                 self._names.update(dict.fromkeys(_spellings(value), f"${{{name}}}"))
         longest_first = sorted(self._names, key=len, reverse=True)
         self.longest = len(longest_first[0]) if longest_first else 0

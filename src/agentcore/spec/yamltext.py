@@ -5,6 +5,7 @@ The tree is built from the parser's events, with no recursion, so every limit is
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _NUMBER = re.compile(
     r"(?P<decimal>[-+]?[0-9]+)|(?P<based>0o[0-7]+|0x[0-9a-fA-F]+)|(?P<endless>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
     r"|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 )
+_ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..)|\\.", re.IGNORECASE)
 _TAGS = (None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 _QUOTE_HINT = "Put text in quotes if it holds ': ' or starts with one of { [ ! & * @ `."
 _TOO_DEEP = f"The file is nested deeper than the limit of {MAX_YAML_DEPTH} levels."
@@ -105,7 +107,7 @@ def parse_yaml(text: str, file: str, problems: list[Diagnostic] | None = None) -
     text = normalise(text)
     builder = _Builder(file)
     try:
-        for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+        for event in yaml.parse(_with_whole_characters(text), Loader=yaml.CBaseLoader):
             builder.take(event)
     except _Stop:
         pass
@@ -119,6 +121,17 @@ def parse_yaml(text: str, file: str, problems: list[Diagnostic] | None = None) -
                 problems.extend(builder.problems)
             return Parsed(_plain(builder.root), file, builder.root)
     raise WorkflowError(builder.problems, {file: text})
+
+
+def _with_whole_characters(text: str) -> str:
+    """JSON is YAML, but it escapes an emoji as two halves, which the parser refuses."""
+    if not text.startswith("{") or "\\ud" not in text.lower():
+        return text
+    try:
+        json.loads(text)  # only then is every backslash an escape
+    except (ValueError, RecursionError):
+        return text
+    return _ESCAPE.sub(lambda it: ascii(json.loads(f'"{it[1]}"'))[1:-1] if it[1] else it[0], text)
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Diagnostic:

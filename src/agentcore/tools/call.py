@@ -1,7 +1,7 @@
 """What a Python tool may know of the run that calls it. Nothing here can change that run."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from agentcore.core.requests import CallTool
 
@@ -15,28 +15,28 @@ def copied(value: Any) -> Any:
     return value
 
 
-class ReadOnly(Mapping[str, Any]):
-    """A view that copies a value when it is read, so that a call pays only for what it looks at."""
+class ReadOnly(dict[str, Any]):
+    """A view that copies a value when it is read, so that a call pays only for what it looks at.
 
-    __slots__ = ("_values",)
+    It is a dict because JSON encoders take no other mapping.
+    """
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        self._values = values
+    __slots__ = ()
 
     def __getitem__(self, name: str) -> Any:
-        return copied(self._values[name])
+        return copied(super().__getitem__(name))
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._values
+    def __iter__(self) -> Iterator[str]:  # with this overridden, dict(view) and {**view} read through __getitem__
+        return super().__iter__()
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(tuple(self._values))  # a parallel source may write while a thread iterates
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
-    def __len__(self) -> int:
-        return len(self._values)
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("A tool cannot change its run. Return the value, or work on dict(...) of this.")
 
-    def __repr__(self) -> str:
-        return repr(self._values)
+    get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
 class ToolCall:

@@ -19,7 +19,7 @@ from agentcore.spec.secrets import Secrets
 from agentcore.spec.workflow import Effect, ToolSpec, Workflow
 from agentcore.tools.adapter import Adapter, CallError, Unfit, failure, result
 from agentcore.tools.call import ToolCall, copied
-from agentcore.tools.settings import secret_variables
+from agentcore.tools.settings import named_credentials, secret_variables
 
 if TYPE_CHECKING:
     from agentcore.tools.arguments import Arguments
@@ -51,6 +51,7 @@ class PythonTool(Adapter):
         function = tool.function
         self._tool = tool
         self._workflow = workflow
+        self._credentials = named_credentials(workflow)
         self._threads = threads
         self._timeout_seconds = tool.timeout or (spec.timeout_ms / 1000 if spec.timeout_ms else None)
         self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
@@ -105,7 +106,10 @@ class PythonTool(Adapter):
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
             return self._failure(request.id, error)
-        return result(request, value)
+        outcome = result(request, value)
+        if self._credentials:
+            outcome.value = Secrets(self._credentials).mask(outcome.value)
+        return outcome
 
     async def _call_with_limits(self, request: CallTool, keywords: dict[str, Any]) -> Any:
         if self._is_async:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from agentcore.spec.secrets import credential_variables
+from agentcore.spec.secrets import credential_variables, has_secret_name
 from agentcore.spec.workflow import CommandBinding, HttpBinding, McpBinding, ToolSpec, Workflow
 from agentcore.tools.adapter import CallError, Unfit
 
@@ -32,9 +32,19 @@ def names_in(texts: Iterable[str], kind: str) -> list[str]:
 
 def secret_variables(workflow: Workflow) -> list[str]:
     """The variables that the workflow names, and any others that look like credentials."""
+    return [*credential_variables(), *_named_variables(workflow)]
+
+
+def named_credentials(workflow: Workflow) -> list[str]:
+    """Of the variables that the workflow names, those that are keys. A region or an address is fair in a result."""
+    keys = names_in((model.api_key or "" for model in workflow.models.values()), "variable")
+    return [name for name in _named_variables(workflow) if name in keys or has_secret_name(name)]
+
+
+def _named_variables(workflow: Workflow) -> list[str]:
     texts = [text for spec in workflow.tools.values() for text in settings_of(spec)]
-    named = names_in([*texts, *(model.api_key or "" for model in workflow.models.values())], "variable")
-    return [*credential_variables(), *named]
+    texts += [text or "" for model in workflow.models.values() for text in (model.api_key, model.base_url)]
+    return names_in(texts, "variable")
 
 
 def as_text(value: Any) -> str:
