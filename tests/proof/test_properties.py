@@ -256,3 +256,18 @@ def test_a_child_can_run_out_of_its_parents_budget(policy, result):
     _, (child, report) = check_family(parent, time_limit_seconds=600).items()
     assert results(report) == [result]
     assert list(contradictions(child, report, runs=0)) == []
+
+
+def test_a_payment_can_land_after_the_event_that_calls_it_off():
+    (verdict,) = checked("""
+        context: { receipt: { type: string } }
+        states:
+          start:
+            requires: [{ name: receipt, from: { tool: pay } }]
+            on: [{ event: withdrawn, toState: unpaid }]
+            transitions: [{ toState: end }]
+          unpaid: { terminal: true }
+          end: { terminal: true }
+        properties: [{ in: unpaid, always: "!has(context.receipt)" }]
+    """).properties
+    assert verdict.example.scenario.answers == {"start": [{"$event": "withdrawn"}, {"receipt": "some text"}]}

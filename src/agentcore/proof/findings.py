@@ -23,7 +23,8 @@ from agentcore.scenarios.simulator import Simulation
 from agentcore.spec.expressions import Expression
 from agentcore.spec.workflow import Edge, State
 
-_QUERIES = 1_000  # for one expression
+_LEAST_QUERIES, _MOST_QUERIES = 20, 1_000  # for one expression
+_SHARED_QUERIES = 3_000  # once these are spent, each gets the least
 _UNSET = "which has no value"
 
 
@@ -33,10 +34,12 @@ def faults(machine: Machine) -> Iterator[Finding]:
     for goal in machine.goals:
         if goal.kind in ("hole", "raises", "reads") and isinstance(goal.subject, State | Expression | Edge):
             goals[goal.subject].append(goal)
+    spent_at = machine.solver.queries + _SHARED_QUERIES
     for subject, sites in goals.items():
+        queries = min(max((spent_at - machine.solver.queries) // 3, _LEAST_QUERIES), _MOST_QUERIES)
         states = {goal.state.name for goal in sites}
         try:
-            found = find(machine, sites, partial(_trouble, subject, states), queries=_QUERIES)
+            found = find(machine, sites, partial(_trouble, subject, states), queries=queries)
         except Undecided as why:
             if sites[0].kind != "reads":
                 what = "that some edge always passes" if isinstance(subject, State) else "that this never raises"

@@ -77,7 +77,7 @@ class _Search:
         self._stop_at = 0.0  # in the count of queries
 
     def run(self) -> Simulation | None:
-        allowance = self._allowance if self.shorter_than is None else self._allowance // 10
+        allowance = self._allowance if self.shorter_than is None else self._allowance // 5
         self._stop_at, self._failed_plays = self._solver.queries + allowance, 0
         while True:
             try:

@@ -15,7 +15,7 @@ from agentcore.proof import terms as t
 from agentcore.proof import values as v
 from agentcore.proof.terms import Symbol, Term
 
-_QUERY_LIMIT_MS = 2_000
+_QUERY_SHARE = 0.1  # of the time limit
 _MOST_PLACES = 8
 _FIRST_CODE = 10**12  # of text and doubles: far from the numbers that a model gives by default
 
@@ -52,7 +52,7 @@ class Solver:
         self.constants: dict[int, str | float] = {}  # by code
         self.context = z3.Context()
         self._solver = z3.SimpleSolver(self.context)
-        self._solver.set(timeout=min(_QUERY_LIMIT_MS, max(1, int(time_limit_seconds * 1000))), ctrl_c=False)
+        self._solver.set(timeout=max(1, int(time_limit_seconds * _QUERY_SHARE * 1000)), ctrl_c=False)
         self._sorts = {"Bool": z3.BoolSort(self.context), "Int": z3.IntSort(self.context)}
         self._sorts["Real"] = z3.RealSort(self.context)
         self._codes: dict[str | float, int] = {}
@@ -98,7 +98,7 @@ class Solver:
             return None
         if result == z3.Z3_L_UNDEF:
             self.keep_time()
-            raise Undecided("the solver gave up on the arithmetic")
+            raise Undecided("the solver gave up on one formula (a longer --time-limit may help)")
         core = {it.get_id() for it in self._solver.unsat_core()} if assumed else ()
         return [term for term, ast in zip(assumed, asts, strict=True) if z3.Z3_get_ast_id(context, ast) in core]
 

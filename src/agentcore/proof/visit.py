@@ -17,7 +17,7 @@ from agentcore.proof.frame import Frame, Goal, Move, choice, likely
 from agentcore.proof.memory import Memory
 from agentcore.proof.sources import Failure, Sources
 from agentcore.proof.stage import Stage
-from agentcore.proof.terms import FALSE, TRUE, Term, all_of, any_of
+from agentcore.proof.terms import FALSE, TRUE, Term, all_of, any_of, constant
 from agentcore.spec.workflow import Edge, Property, State, Write
 
 
@@ -40,7 +40,7 @@ class Visit:
         steps = self._state.steps
         for step in steps:
             asked = self._sources.ask(frame, step)
-            self._interrupt(asked.frame.dropping(steps[step.index :]).playing(asked.is_open), True)
+            self._interrupt(asked.frame.dropping(steps[step.index :]).playing(asked.is_open))
             self._fail(asked.frame.dropping(steps[step.index :]), asked.failures)
             frame = self._sources.answer(asked.frame, step, asked)
         return frame
@@ -61,19 +61,14 @@ class Visit:
         for step, is_done in zip(steps, done, strict=True):
             partly = partly.dropping([step], ~is_done)
         partly = partly.needing(~all_of(done))
-        self._interrupt(partly.playing(*(asked.is_open for asked in questions)), True)
+        self._interrupt(partly.playing(*(asked.is_open for asked in questions)))
         for asked, is_done in zip(questions, done, strict=True):
             self._fail(partly.playing(~is_done), asked.failures)
         return frame.blurring(contested)
 
     def _route(self, frame: Frame) -> None:
-        state, memory = self._state, self._memory
-        # Every value is in, but the run may be blocked here, or its last effect may have outlasted an interruption.
-        self._interrupt(frame.playing(FALSE), False)
-        if state.timeout and any(step.source != "user" for step in state.steps[0 if state.parallel else -1 :]):
-            self._take(frame.playing(FALSE), state.timeout)
-        if memory.workflow.policy.deadline_ms and any(step.source == "tool" for step in state.steps):
-            self._fail(frame.playing(FALSE), [Failure(TRUE, True)])
+        state = self._state
+        self._interrupt_at_the_end(frame)
         frame, stuck = frame.waiting(), []
         for edge in state.transitions:
             passing, failing = frame, []
@@ -90,13 +85,30 @@ class Visit:
             if condition is not FALSE and not before.is_impossible:
                 self._fail(before, [Failure(condition, False)])
 
-    def _interrupt(self, frame: Frame, can_time_out: bool) -> None:
+    def _interrupt_at_the_end(self, frame: Frame) -> None:
+        """Every value is in, but the run may be blocked here, or an interruption may have waited for an effect."""
+        state, workflow = self._state, self._memory.workflow
+        last = state.steps[0 if state.parallel else -1 :]
+        has_effect = any(step.source == "tool" and workflow.tools[step.name].effect != "read" for step in last[-1:])
+
+        def during_the_call(answer: dict[str, object]) -> Frame:
+            script = (*frame.script[:-1], partial(Stage.give, answer=answer), *frame.script[-1:])
+            return replace(frame, script=script).playing(constant(has_effect))
+
+        for event, edge in state.on.items():
+            self._take(during_the_call({"$event": event}), edge)
+        if state.timeout and any(step.source != "user" for step in last):
+            self._take(during_the_call({"$timeout": True}), state.timeout)
+        if workflow.policy.deadline_ms and any(step.source == "tool" for step in last):
+            self._fail(during_the_call({"$deadline": True}), [Failure(TRUE, True)])
+
+    def _interrupt(self, frame: Frame, can_time_out: bool = True) -> None:
         state = self._state
         for event, edge in state.on.items():
             self._take(frame.acting(partial(Stage.give, answer={"$event": event})), edge)
         if state.timeout and can_time_out:
             self._take(frame.acting(partial(Stage.give, answer={"$timeout": True})), state.timeout)
-        if self._memory.workflow.policy.deadline_ms and can_time_out:
+        if self._memory.workflow.policy.deadline_ms:
             self._fail(frame, [Failure(TRUE, True, partial(Stage.give, answer={"$deadline": True}))])
 
     def _fail(self, start: Frame, failures: list[Failure]) -> None:
@@ -135,9 +147,7 @@ class Visit:
         if edge.kind != "transition":
             self._blocks(before.needing(any_of(errors)))
         if edge.delay_ms:
-            self._interrupt(frame, False)
-            if memory.workflow.policy.deadline_ms:
-                self._fail(frame, [Failure(TRUE, True, partial(Stage.give, answer={"$deadline": True}))])
+            self._interrupt(frame, can_time_out=False)
             frame = frame.setting({memory.now: frame[memory.now] + edge.delay_ms * typed.MILLISECOND}).waiting()
         self._enter(frame, edge)
         return any_of(errors)
