@@ -120,3 +120,10 @@ async def test_children_spend_their_parents_tokens(opened, parent):
         run = await runtime.run(parent("agent", extra="policy: { maxTokens: 200 }"))
         children = await runtime.runs(parent=run.id)
     assert [(child.cause, child.tokens) for child in children] == [("tokens", 120)] * 2
+
+
+async def test_a_child_asks_the_caller_of_its_parent(opened, parent):
+    async with opened() as runtime:
+        await runtime.run(parent(source="caller"), caller="kim")
+        asking = await runtime.inbox(role="caller", caller="kim")
+        assert [item.workflow for item in asking] == ["child", "child"]

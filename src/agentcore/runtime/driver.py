@@ -269,7 +269,7 @@ class Driver:
                 return None  # withdrawn by the mail that was just read
             if request.id not in self._parked:
                 continue
-            if (ended := await self._engine.attend(self.setup, self.run.id, request)) is not None:
+            if (ended := await self._engine.attend(self, request)) is not None:
                 self._parked.pop(request.id, None)
                 return ended
             if request.id in self._parked:

@@ -248,14 +248,14 @@ class Engine:
             return True
         return not await self.store.mail(run.id) and (await self.store.existing(run.id)).seq == summary.seq
 
-    async def attend(self, parent: Setup, parent_id: str, request: RunChild) -> ChildEnded | None:
+    async def attend(self, parent: Driver, request: RunChild) -> ChildEnded | None:
         """Start, resume or cancel a child. None if it is still waiting when there is no more to do for it."""
         assert request.step.child is not None
-        driver = None
+        driver, parent_id = None, parent.run.id
         if not request.withdrawn:
-            setup = self.setups.for_child(parent, request.step.child.workflow)
+            setup = self.setups.for_child(parent.setup, request.step.child.workflow)
             share = {"max_tokens": request.max_tokens, "max_cost_usd": request.max_cost_usd}
-            origin = msgspec.structs.replace(setup.origin, parent=parent_id, **share)
+            origin = msgspec.structs.replace(setup.origin, parent=parent_id, caller=parent.run.origin.caller, **share)
             driver = await self.create(setup, request.id, request.input, origin, True)
         if driver is None:
             if (creating := self.drivers.get(request.id)) is not None:
