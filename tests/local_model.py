@@ -1,11 +1,13 @@
-"""A real, and very small, model on loopback. Import the fixture into a conftest.py, and mark tests `needs_model`."""
+"""A real, and very small, model on loopback. Mark the tests that use it `needs_model`."""
 
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack
 
 import httpx
 import pytest
+from filelock import FileLock
 
 from tests.commands import wait_until
 from tests.outside import shared
@@ -25,8 +27,6 @@ def local_model(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     log = tmp_path_factory.mktemp("local-model") / "server.log"
-    with log.open("w") as output:
-        server = subprocess.Popen([script, str(port)], stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
     def is_ready():
         assert server.poll() is None, log.read_text()
@@ -35,9 +35,11 @@ def local_model(tmp_path_factory):
         except httpx.TransportError:
             return False
 
-    try:
-        wait_until(is_ready, _START_SECONDS)
+    with ExitStack() as stack:
+        # Two test processes must not both install it.
+        with FileLock(tmp_path_factory.getbasetemp().parent / "local-model.lock"), log.open("w") as output:
+            server = subprocess.Popen([script, str(port)], stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            stack.enter_context(server)
+            stack.callback(server.kill)
+            wait_until(is_ready, _START_SECONDS)
         yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        server.kill()
-        server.wait()

@@ -6,7 +6,6 @@ import pytest
 from tests.cli.forked import agentcore
 from tests.cli.workflows import FILES
 from tests.commands import COMMAND, environment
-from tests.local_model import local_model  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

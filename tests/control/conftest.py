@@ -2,9 +2,8 @@ import pytest
 
 from tests.behaviour.conftest import opened
 from tests.control.shop import Shop
-from tests.local_model import local_model
 
-__all__ = ["local_model", "opened"]
+__all__ = ["opened"]
 
 
 @pytest.fixture
