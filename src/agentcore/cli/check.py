@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option(
     "--time-limit",
-    type=click.FloatRange(0, 86_400, min_open=True),
+    type=click.IntRange(1, 86_400),
     default=60,
     show_default=True,
     metavar="SECONDS",
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 )
 @click.option("--save", is_flag=True, help="Write the counterexamples to NAME.check.test.yaml.")
 @json_option
-def check(file: Path, time_limit: float, save: bool, as_json: bool) -> None:
+def check(file: Path, time_limit: int, save: bool, as_json: bool) -> None:
     """Find a workflow's holes and prove its properties, for every valid answer of every source.
 
     Its child workflows are checked too. No model or tool is called.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from agentcore.core.budgets import MAX_EVENTS
+from agentcore.core.budgets import MAX_EVENTS, MAX_IDLE_MOVES
 from agentcore.core.run import Run
 from agentcore.proof import typed
 from agentcore.proof.cycles import components, on_cycles
@@ -52,9 +52,8 @@ class Memory:
         self.visits = {name: self._visits(states[name]) for name in on_cycles(graph) if states[name].steps}
         self.excused = self._ghost("excused", "Bool", lambda run: run.excused)
         self.idle_moves = self._ghost("idle moves", "Int", lambda run: run.idle_moves)
-        self.idlers = on_cycles(
-            {it.name: [e.to_state for e in it.transitions] for it in states.values() if not it.steps}
-        )
+        idle = {it.name: [edge.to_state for edge in it.transitions] for it in states.values() if not it.steps}
+        self.idlers = on_cycles(idle) if len(idle) < MAX_IDLE_MOVES else set(idle)  # where a run may idle too long
         self.failed_before = {
             name: self._failed_before(name)
             for name, state in states.items()

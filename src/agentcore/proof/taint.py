@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from agentcore.proof.report import Finding
@@ -75,7 +76,11 @@ def _at_calls(workflow: Workflow, state: State, step: Step, unchecked: _Unchecke
             *(rule.expression for rule in tool.guards),
             *(it.expression for it in tool.properties if it.form == "onlyWhen"),
         ]
-        guarded = [it for name, it in filled.items() if any(rule and f"args.{name}" in rule.text for rule in rules)]
+        guarded = [
+            it
+            for name, it in filled.items()
+            if any(rule and re.search(rf"args\W+{re.escape(name)}\b", rule.text) for rule in rules)
+        ]
         left = _checked_by([*rules, *guarded], unchecked)
         for name, expression in filled.items():
             for origin in sorted({origin for _, origin in _read_by([expression], left)}):

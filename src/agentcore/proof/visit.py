@@ -13,7 +13,7 @@ from itertools import chain
 from agentcore.core.budgets import MAX_IDLE_MOVES
 from agentcore.proof import typed
 from agentcore.proof import values as v
-from agentcore.proof.frame import Frame, Goal, Move, choice, likely
+from agentcore.proof.frame import Act, Frame, Goal, Move, choice, likely
 from agentcore.proof.memory import Memory
 from agentcore.proof.sources import Failure, Sources
 from agentcore.proof.stage import Stage
@@ -92,7 +92,7 @@ class Visit:
         has_effect = any(step.source == "tool" and workflow.tools[step.name].effect != "read" for step in last[-1:])
 
         def during_the_call(answer: dict[str, object]) -> Frame:
-            script = (*frame.script[:-1], partial(Stage.give, answer=answer), *frame.script[-1:])
+            script: tuple[Act, ...] = (*frame.script[:-1], partial(Stage.give, answer=answer), *frame.script[-1:])
             return replace(frame, script=script).playing(constant(has_effect))
 
         for event, edge in state.on.items():
