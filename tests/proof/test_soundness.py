@@ -2,6 +2,9 @@ from collections import Counter
 from dataclasses import replace
 
 from agentcore.proof.check import check
+from agentcore.proof.generate import cover
+from agentcore.scenarios.suite import run_scenarios
+from agentcore.scenarios.walk import random_run
 from tests.generated_workflows import generated
 from tests.proof.audit import contradictions
 
@@ -24,3 +27,15 @@ def test_the_audit_notices_a_false_proof():
         report.properties = [replace(verdict, result="proved") for verdict in report.properties]
         noticed += any("was proved, and is broken" in it for it in contradictions(workflow, report, runs=12))
     assert noticed >= 4
+
+
+def test_covering_scenarios_pass_and_take_nearly_every_edge_that_a_random_run_does():
+    missed = taken = 0
+    for seed in range(100, 130):
+        workflow = generated(seed)
+        report = run_scenarios(workflow, cover(workflow, time_limit_seconds=600))
+        assert report.passed, f"workflow {seed}"
+        walked = {it for number in range(10) for it in random_run(workflow, number).edges}
+        taken += len(walked)
+        missed += sum((state, edge.index) in walked for state, edge in report.coverage[0].uncovered)
+    assert missed <= taken / 20
