@@ -6,10 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from burr.core import Application, Condition, State, action, default, when
+from burr.core import ApplicationBuilder, Condition, State, action, default, when
 from burr.core.graph import GraphBuilder
 from burr.core.persistence import PersisterHook, PersisterHookAsync, SQLitePersister
-from burr.lifecycle.internal import LifecycleAdapterSet
 
 from benchmarks.peers.stubs import Values, outcome
 from benchmarks.peers.systems import DURABLE_PRAGMAS, Job, number_from
@@ -67,9 +66,8 @@ async def opened(job: Job) -> AsyncIterator[Callable[..., Any]]:
         chats: dict[str, Any] = {}
 
         def application(run_id: str | None, given: Values) -> Any:
-            # This is what ApplicationBuilder makes, without its cost of checking and rebuilding the graph each time.
-            state, adapters = State(flow.start(given)), LifecycleAdapterSet(*hooks)
-            return Application(graph, state, None, run_id or "run", first, adapter_set=adapters)
+            builder = ApplicationBuilder().with_graph(graph).with_state(State(flow.start(given))).with_entrypoint(first)
+            return builder.with_identifiers(app_id=run_id or "run").with_hooks(*hooks).build()
 
         def blocking(run_id: str | None, given: Values) -> list[Any]:
             return outcome(shape, application(run_id, given).run(halt_after=last)[2])

@@ -14,14 +14,11 @@ from agentcore.spec.workflow import State, Workflow
 EXCERPT_CHARACTERS = 2_000
 
 
-class Decision:
-    __slots__ = ("events", "now", "run", "workflow")
-
-    def __init__(self, workflow: Workflow, run: Run, now: int) -> None:
-        self.workflow = workflow
-        self.run = run
-        self.now = now
-        self.events: list[Event] = []
+class Decision(msgspec.Struct, gc=False):
+    workflow: Workflow
+    run: Run
+    now: int
+    events: list[Event] = []
 
     @property
     def state(self) -> State:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from agentcore.runtime.engine import Engine
 
 _HOLD_MS = 1_000  # a shorter wait is not worth letting go for
+_STALE_MEMORIES = 4  # of questions that are over, before they are swept
 _CHORES = ""  # the lane that reads mail and fires timers
 
 
@@ -242,7 +243,7 @@ class Driver:
                 task.cancel()
 
     def _memory_of(self, request: AskModel) -> dict[Any, Any]:
-        if not request.question.turns and len(self._memory) >= len(self.run.questions):
+        if len(self._memory) > len(self.run.questions) + _STALE_MEMORIES:
             self._memory = {name: kept for name, kept in self._memory.items() if name in self.run.questions}
         return self._memory.setdefault(request.id, {})
 
