@@ -17,8 +17,8 @@ from tests.workflows import Recorder, model, workflow
 DONE = "transitions: [{toState: done}]"
 
 
-def one_state(context, state, top=""):
-    return workflow(f"context: {{{context}}}\n{top}\nstates: {{start: {{{state}}}, done: {{terminal: true}}}}")
+def one_state(context, state, top="", folder="."):
+    return workflow(f"context: {{{context}}}\n{top}\nstates: {{start: {{{state}}}, done: {{terminal: true}}}}", folder)
 
 
 def test_every_public_error_is_an_agentcore_error():
@@ -30,6 +30,18 @@ def test_the_triage_names_keep_their_values():
     assert list(agentcore.State) == ["new", "categorized", "routed", "drafted", "closed"]
     assert agentcore.AnthropicLLMClient().model == agentcore.SONNET == "claude-sonnet-4-6"
     assert (agentcore.OPUS, agentcore.HAIKU) == ("claude-opus-4-8", "claude-haiku-4-5-20251001")
+
+
+def test_a_mistyped_file_name_gets_the_nearest(tmp_path):
+    (tmp_path / "claim.yaml").touch()
+    with pytest.raises(agentcore.WorkflowError, match=r"Did you mean 'claim\.yaml'"):
+        agentcore.load(tmp_path / "claims.yaml")
+
+
+def test_several_faults_of_one_answer_read_as_one_message():
+    state = f"requires: [{{name: note, from: agent}}, {{name: size, from: agent}}], maxAttempts: 1, {DONE}"
+    run = agentcore.run(one_state("note: string, size: int", state), model=model({"notes": "a"}))
+    assert run.reason.endswith("Did you mean 'note'? note: is missing; size: is missing")
 
 
 def test_tools_that_are_not_named_get_a_message():
@@ -95,6 +107,24 @@ def test_a_workflow_written_as_json_keeps_its_emoji_and_its_backslashes():
     text = "\N{GRINNING FACE} \\ud83d\\ude00"
     fsm = {"name": "a", "description": text, "initialState": "s", "states": {"s": {"terminal": True}}}
     assert agentcore.loads(json.dumps({"fsm": fsm})).description == text
+
+
+@pytest.mark.parametrize("append", ["true", "false"])
+@pytest.mark.parametrize(("tags", "reason"), [([], "at least 1"), (["a", "b", "c"], "at most 2"), (["a", "b"], "")])
+def test_a_list_keeps_within_its_bounds(append, tags, reason):
+    field = f"tags: {{type: list, of: string, minItems: 1, maxItems: 2, append: {append}}}"
+    state = f"requires: [{{name: tags, from: agent}}], maxAttempts: 1, {DONE}"
+    run = agentcore.run(one_state(field, state), model=model({"tags": tags}))
+    assert reason in run.reason and run.context == {"tags": [] if reason else tags}
+
+
+def test_a_fan_out_hands_each_child_its_item_and_is_one_exchange_while_a_transport_retry_is_none(tmp_path):
+    (tmp_path / "child.yaml").write_text("fsm: {name: child, initialState: s, states: {s: {terminal: true}}}")
+    children = "{name: results, from: {workflow: child.yaml, each: '[1, 2, 3]', result: input}}"
+    state = f"requires: [{children}, {{name: note, from: {{tool: t}}}}], maxExchangesPerStage: 2, {DONE}"
+    fanning = one_state("results: list, note: string", state, "tools: {t: {effect: read}}", tmp_path)
+    run = agentcore.run(fanning, tools={"t": Recorder(OSError("reset"), "fine")})
+    assert (run.state, run.context) == ("done", {"results": [1, 2, 3], "note": "fine"})
 
 
 OPTIONS = {

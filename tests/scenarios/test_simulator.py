@@ -138,6 +138,22 @@ def test_a_script_that_does_not_fit_says_where():
     assert misfit("decide: [{cents: 6000}], pay: [R-1]") == """1 answer(s) in 'pay' went unused, from "R-1"."""
 
 
+@pytest.mark.parametrize(
+    ("answers", "expect", "passes"),
+    [
+        ({"decide": [{"cents": 6000}], "pay": ["R-1"]}, {"status": "waiting"}, True),
+        ({"decide": [{"cents": 6000}, {"cents": 6001}]}, {"status": "waiting"}, False),
+        ({"decide": [{"cents": 1}], "pay": [{"$error": "no"}, "R-1"]}, {"state": "escalate"}, True),
+        ({"decide": [{"cents": 1}], "approve": [True], "pay": ["R-1"]}, {"state": "done"}, False),
+        ({"decide": [{"cents": 1}], "approve": [True], "pay": ["R-1"]}, {"path": ["decide", "pay", "done"]}, True),
+    ],
+)
+def test_spare_answers_pass_only_where_the_scenario_expects_them_not_to_be_reached(answers, expect, passes):
+    scenario = Scenario(answers=answers, expect=expect)
+    found = differences(simulate(refund, scenario), expect)
+    assert ["went unused" in difference for difference in found] == ([] if passes else [True])
+
+
 def test_each_difference_names_what_was_expected_and_what_happened():
     simulation = play(refund, "decide: [{cents: 1}], pay: [R-1]")
     expect = {"state": "pay", "context": {"cents": True, "approved": False}, "cause": "tool", "text": "R-2"}

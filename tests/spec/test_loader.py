@@ -122,6 +122,8 @@ BOTH = "parallel: true, requires: [{name: note, from: agent}, {name: count, %s}]
         ("", "context: {a: {type: enum, values: [x], fallback: y}}", "fallback does not fit"),
         ("", "context: {a: {type: enum, values: [a-b, A_B]}}", "repeats"),
         ("", "context: {a: {type: enum, values: [1]}}", "Put it in quotes"),
+        ("", "context: {a: float}", "Did you mean 'number'?"),
+        ("", "context: {a: {type: date}}", "Did you mean 'timestamp'?"),
         ("", "context: {a: enum}", "needs `values`"),
         ("", "context: {a: object}", "needs `fields`"),
         ("", "context: {a: {type: string, pattern: '(?=a)'}}", "not valid RE2"),

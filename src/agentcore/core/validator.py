@@ -109,7 +109,7 @@ def check_fields(d: Decision, step: Step, offered: Any) -> Changes:
             else:
                 changes.drop_stale(requirement)
     if problems:
-        raise Rejection("field", "; ".join(problems[:20]))
+        raise Rejection("field", _joined(problems[:20]))
     return changes
 
 
@@ -188,6 +188,10 @@ def _is_missing(step: Step, value: Any) -> bool:
     if type(value) is str:
         return (not value or value.isspace()) and step.source in ("agent", "user")
     return value is None
+
+
+def _joined(problems: list[str]) -> str:
+    return "".join(it + (" " if it[-1] in ".?" else "; ") for it in problems[:-1]) + problems[-1]
 
 
 def _not_asked(step: Step, name: object) -> str:

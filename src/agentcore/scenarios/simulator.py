@@ -153,7 +153,16 @@ def simulate(workflow: Workflow, scenario: Scenario) -> Simulation:
     except InputError as error:
         simulation.error = str(error)
     for state, answers in scenario.answers.items():
-        if places[state] < len(answers) and not simulation.error:
+        if places[state] < len(answers) and not simulation.error and not _may_be_left(run, state, scenario.expect):
             left = len(answers) - places[state]
             simulation.error = f"{left} answer(s) in '{state}' went unused, from {quote(answers[places[state]])}."
     return simulation
+
+
+def _may_be_left(run: Run, state: str, expect: dict[str, Any]) -> bool:
+    """A spare answer usually means a skipped step. It does not where the scenario expects the run to fall short."""
+    stops_short = (run.escalated or run.ended != "finished") and bool(expect.keys() & {"status", "state", "path"})
+    path = run.path
+    if state not in path:
+        return stops_short or "path" in expect
+    return stops_short and state in path[-2 if run.ended == "finished" else -1 :]

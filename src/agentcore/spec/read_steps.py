@@ -135,10 +135,11 @@ def _child(reading: Reading, group: _Group, load_child: LoadChild) -> Child | No
     workflow = load_child(reading, (*path, "workflow"), group.name)
     if workflow is None:
         return None
-    scope = reading.item_scope if each else reading.scope
+    scope, usual_input = (reading.item_scope, "item") if each else (reading.scope, {})
+    given = usual_input if keys.input is None else keys.input
     return Child(
         workflow=workflow,
-        input=reading.run_input((*path, "input"), {} if keys.input is None else keys.input, scope, workflow.input),
+        input=reading.run_input((*path, "input"), given, scope, workflow.input),
         result=None if keys.result is None else _result(reading, (*path, "result"), keys.result, workflow, into),
         each=each,
         max_parallel=keys.max_parallel,

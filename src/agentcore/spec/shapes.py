@@ -23,6 +23,12 @@ _WANTED = {
     "model_type": "a mapping",
     "model_attributes_type": "a mapping",
 }
+# What other languages call our types. No likeness of spelling would find these.
+_OTHER_NAMES = {
+    **dict.fromkeys(("float", "double", "decimal"), "number"),
+    **dict.fromkeys(("date", "datetime", "time"), "timestamp"),
+    **{"text": "string", "array": "list", "dict": "map", "any": "json"},
+}
 
 
 def explain_validation(
@@ -81,7 +87,9 @@ def _explain(detail: ErrorDetails, model: type[BaseModel], parsed: Parsed, path:
         return Diagnostic(parsed.place(*path), f"{subject} is not valid: {detail['msg']}.")
     hint = ""
     if kind == "literal_error" and isinstance(given, str):
-        hint = suggest(given, wanted.split("'")[1::2]).strip()
+        options = wanted.split("'")[1::2]
+        usual = _OTHER_NAMES.get(given.lower(), "")
+        hint = suggest(usual if usual in options else given, options).strip()
     elif kind == "string_type" and isinstance(given, int | float):
         hint = "Put it in quotes."
     found = "empty" if given is None else "a mapping" if isinstance(given, dict) else describe(given)

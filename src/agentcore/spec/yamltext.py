@@ -14,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from agentcore.spec.diagnostics import Diagnostic, Place, WorkflowError
+from agentcore.spec.diagnostics import Diagnostic, Place, WorkflowError, suggest
 from agentcore.spec.limits import MAX_FILE_BYTES, MAX_YAML_ALIASES, MAX_YAML_DEPTH, MAX_YAML_NODES, MAX_YAML_TEXT_CHARS
 from agentcore.spec.values import MAX_INT, MIN_INT, quote
 
@@ -93,7 +93,10 @@ def read_text(path: str | Path) -> str:
     except UnicodeDecodeError:
         raise _refusal(str(path), "The file is not UTF-8 text.", "Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
-        raise _refusal(str(path), f"The file cannot be read: {getattr(error, 'strerror', error)}.") from None
+        file_name, folder = Path(path).name, Path(path).parent
+        hint = suggest(file_name, (it.name for it in folder.glob("*.y*ml"))) if type(error) is FileNotFoundError else ""
+        message = f"The file cannot be read: {getattr(error, 'strerror', error)}."
+        raise _refusal(str(path), message, hint.strip()) from None
 
 
 def normalise(text: str) -> str:
