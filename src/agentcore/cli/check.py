@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agentcore.cli.common import FAILED, emit, json_option, say, warn
+from agentcore.cli.common import FAILED, emit, importing, json_option, say, warn
 from agentcore.cli.test import indented
 
 if TYPE_CHECKING:
@@ -31,10 +31,11 @@ def check(file: Path, time_limit: int, save: bool, as_json: bool) -> None:
     Its child workflows are checked too. No model or tool is called.
     An error, or a property that is not proved, exits 1.
     """
-    from agentcore.proof.check import check_family
-    from agentcore.proof.report import Report
-    from agentcore.scenarios.format import write_generated
-    from agentcore.spec.loader import load
+    with importing():
+        from agentcore.proof.check import check_family
+        from agentcore.proof.report import Report
+        from agentcore.scenarios.format import write_generated
+        from agentcore.spec.loader import load
 
     reports = check_family(load(file), time_limit)
     whole = Report.of(reports.values())

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from agentcore.cli.common import emit, json_option, say
+from agentcore.cli.common import emit, importing, json_option, say
 
 
 @click.command()
@@ -11,8 +11,9 @@ from agentcore.cli.common import emit, json_option, say
 @json_option
 def graph(file: Path, form: str, as_json: bool) -> None:
     """Draw a workflow as Mermaid or DOT. Timeouts, events and error edges are dashed."""
-    from agentcore.proof.graph import dot, mermaid
-    from agentcore.spec.loader import load
+    with importing():
+        from agentcore.proof.graph import dot, mermaid
+        from agentcore.spec.loader import load
 
     text = (dot if form == "dot" else mermaid)(load(file))
     if as_json:
