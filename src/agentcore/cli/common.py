@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import gc
 import json
 import os
 import re
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
@@ -80,14 +82,40 @@ def filters_from(given: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in filters.items() if value is not None}
 
 
-def open_runtime(db: str | None, *, model: tuple[str, ...] = (), must_exist: bool = False, **settings: Any) -> Runtime:
-    from agentcore.control.api import Runtime
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep what is imported here from the garbage collector, whose passes over it take a quarter of a short command.
+
+    It is only for the time before a user's code is loaded, since their open files may rely on being collected at exit.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def open_runtime(
+    db: str | None, *, model: tuple[str, ...] = (), must_exist: bool = False, index_only: bool = False, **settings: Any
+) -> Runtime:
+    """`index_only` says that the command will load no workflow."""
+    with importing():
+        from agentcore.control.api import Runtime
+
+        if not index_only:
+            import_module("agentcore.spec.loader")
 
     # Building it opens nothing, and refuses a mistyped URL without repeating its password.
     runtime = Runtime(db, model=model or None, **{name: value for name, value in settings.items() if value is not None})
-    if must_exist and db is not None and "://" not in db and not Path(db).expanduser().exists():
+    if must_exist and db is not None and is_missing(db):
         raise NotFoundError(f"There is no store at {db}. Run a workflow here first, or name the store with --db.")
     return runtime
+
+
+def is_missing(db: str) -> bool:
+    """Whether opening this store would create its file."""
+    return "://" not in db and not Path(db).expanduser().exists()
 
 
 def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Callable[..., None]:
@@ -142,6 +170,8 @@ def json_argument(text: str, name: str) -> Any:
     except (ValueError, RecursionError) as error:
         if is_file:
             raise InputError(f"{name} {text} is not JSON: {error}.") from None
+        if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a long name)
+            raise InputError(f"{name} is not JSON. To read that file, write @{text}") from None
         raise InputError(f'{name} is not JSON: {error}. Write it like \'{{"key": "value"}}\', or give @FILE.') from None
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentcore.cli.common import FAILED, emit, json_option, say, warn
+from agentcore.cli.common import FAILED, emit, importing, json_option, say, warn
 from agentcore.cli.test import coverage_json, indented, print_coverage
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ def fuzz(file: Path, runs: int, seed: int, save: bool, as_json: bool) -> None:
 
     A run that a property, a hole or a raising expression blocks is a failure. No model or tool is called.
     """
-    from agentcore.scenarios.fuzz import fuzz_file, save_failures
+    with importing():
+        from agentcore.scenarios.fuzz import fuzz_file, save_failures
 
     report = fuzz_file(file, runs, seed)
     if as_json:
@@ -49,6 +50,8 @@ def _print(report: FuzzReport, file: Path) -> None:
         say(f"  Again: agentcore fuzz {file} --seed {report.seed} --runs {failure.run}\n")
     print_coverage(report.coverage)
     say(f"Endings: {', '.join(f'{ending} {count:,}' for ending, count in report.endings.most_common())}")
+    if report.endings["(blocked)"] and not report.failures:
+        say("  The blocked runs met a failing model or tool, or a limit, and wait for an operator. That is no failure.")
     say(
         f"{report.runs:,} runs with seed {report.seed}: {report.answers:,} answers, {report.rejections:,} refused,"
         f" {len(report.failures)} failure(s)"

@@ -14,7 +14,7 @@ from agentcore.cli.common import asynchronous, db_option, emit, json_option, ope
 @asynchronous
 async def prune_command(older_than: str, workflow: str | None, dry_run: bool, db: str, as_json: bool) -> None:
     """Remove old finished and cancelled runs for good. Their ids are kept, so that they never start again."""
-    async with open_runtime(db, must_exist=True) as runtime:
+    async with open_runtime(db, must_exist=True, index_only=True) as runtime:
         count = await runtime.prune(older_than, workflow=workflow, dry_run=dry_run)
     if as_json:
         emit({"pruned": count, "dryRun": dry_run})

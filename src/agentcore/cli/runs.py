@@ -20,7 +20,10 @@ async def runs(limit: int | None, after: int | None, db: str, as_json: bool, **g
     filters = filters_from(given)
     limit = limit or (None if as_json else PAGE)
     rows = [("run", "workflow", "status", "state", "started")]
-    async with open_runtime(db, must_exist=True) as runtime, paged(runtime, limit, after, filters) as page:
+    async with (
+        open_runtime(db, must_exist=True, index_only=True) as runtime,
+        paged(runtime, limit, after, filters) as page,
+    ):
         async for run in page:
             if as_json:
                 emit(plain(run))

@@ -20,7 +20,7 @@ _RATE = ("offered", "rejected", "rate")
 @asynchronous
 async def stats(workflow: str | None, version: str | None, last: str, db: str, as_json: bool) -> None:
     """Show the rejection rate by version, state, model and reason, with outcomes, cost, latency and waiting runs."""
-    async with open_runtime(db, must_exist=True) as runtime:
+    async with open_runtime(db, must_exist=True, index_only=True) as runtime:
         found = await runtime.stats(workflow, version=version, last=None if last == "all" else last)
     if as_json:
         emit(found)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentcore.cli.common import FAILED, emit, json_option, say, warn
+from agentcore.cli.common import FAILED, emit, importing, json_option, say, warn
 
 if TYPE_CHECKING:
     from agentcore.scenarios.suite import Coverage, Report
@@ -28,7 +28,8 @@ def test(
     A PATH is a scenario file, a folder to search for *.test.yaml, or a workflow, for the scenarios beside it.
     The default is the current folder.
     """
-    from agentcore.scenarios.suite import run_files
+    with importing():
+        from agentcore.scenarios.suite import run_files
 
     paths = paths or (Path(),)
     report = run_files([*paths, *(_generate(paths) if generate else ())])

@@ -27,7 +27,7 @@ async def create_token(name: str, scopes: tuple[str, ...], replace: bool, db: st
     from agentcore.runtime.ids import now_ms
     from agentcore.store.tokens import Tokens
 
-    async with open_runtime(db) as runtime:
+    async with open_runtime(db, index_only=True) as runtime:
         secret = await Tokens(runtime.store).create(name, scopes, now_ms(), replace)
     if as_json:
         emit({"name": name, "token": secret})
@@ -45,7 +45,7 @@ async def list_tokens(db: str, as_json: bool) -> None:
     from agentcore.spec.durations import format_time
     from agentcore.store.tokens import Tokens
 
-    async with open_runtime(db, must_exist=True) as runtime:
+    async with open_runtime(db, must_exist=True, index_only=True) as runtime:
         tokens = await Tokens(runtime.store).all()
     width = max((len(found.name) for found in tokens), default=0)
     for found in tokens:
@@ -70,7 +70,7 @@ async def revoke_token(name: str, db: str, as_json: bool) -> None:
     from agentcore.runtime.ids import now_ms
     from agentcore.store.tokens import Tokens
 
-    async with open_runtime(db, must_exist=True) as runtime:
+    async with open_runtime(db, must_exist=True, index_only=True) as runtime:
         await Tokens(runtime.store).revoke(name, now_ms())
     if as_json:
         emit({"name": name, "revoked": True})

@@ -39,7 +39,8 @@ from agentcore.spec.workflow import CALLER, DEFAULT_AGENT, Effect
 
 
 class Keys(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel, frozen=True)
+    # Only the whole document is ever validated, so the parts need no validators of their own.
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel, frozen=True, defer_build=True)
     short: ClassVar[str] = ""  # the key whose value may stand for the whole mapping
 
     @model_validator(mode="before")
