@@ -50,13 +50,16 @@ def among(values: Sequence[str]) -> str:
     return msgspec.json.encode(values).decode()
 
 
-def migration(stored_format: int, place: str, serial: str, clustered: str) -> list[str]:
-    """The statements that bring a store of this format up to date."""
+def migration(stored_format: int, place: str, serial: str, clustered: str, stepping: str = "") -> list[str]:
+    """The statements that bring a store of this format up to date.
+
+    Only SQLite gives `stepping`: PostgreSQL updates a row in place only if no index at all names a changed column.
+    """
     if stored_format > FORMAT:
         raise StoreError(f"{place} has store format {stored_format}, and this agentcore knows {FORMAT}. Upgrade it.")
     statements = []
     for number in range(stored_format + 1, FORMAT + 1):
         for script in sorted((_MIGRATIONS / str(number)).glob("*.sql")):
-            text = script.read_text(encoding="utf-8").format(serial=serial, clustered=clustered)
+            text = script.read_text(encoding="utf-8").format(serial=serial, clustered=clustered, stepping=stepping)
             statements += [statement for statement in text.split(";\n") if statement.strip()]
     return statements

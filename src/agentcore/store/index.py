@@ -70,6 +70,14 @@ UPDATE = f"UPDATE runs SET {', '.join(f'{column} = ?' for column in _CHANGING)} 
 PROGRESS = "UPDATE runs SET seq = ?, updated_at = ?, state = ?, crashes = ? WHERE id = ?"
 
 _CHOICES = {"status": tuple(map(str, Status)), "inbox": ("any", "question", "blocked", "effect", "escalation")}
+# What a filter implies, in the words of a partial index. Without it the database would read every run.
+_IMPLIED = {
+    "inbox": "inbox IS NOT NULL",
+    "cause": "inbox IS NOT NULL",
+    "reason": "inbox IS NOT NULL",
+    "role": "roles <> ''",
+    "parent": "parent <> ''",
+}
 
 
 def standing(run: Run) -> Row:
@@ -99,10 +107,10 @@ def where(wanted: RunFilter) -> tuple[str, list[Any]]:
             raise InputError(f"'{value}' is no {name}.{suggest(value, choices)} Use one of {', '.join(choices)}.")
         if isinstance(value, str) and not value.isprintable():
             raise InputError(f"The filter '{name}' must be printable text.")
-        if name == "inbox":
-            clauses.append("inbox IS NOT NULL")
-            if value == "any":
-                continue
+        if value and name in _IMPLIED:
+            clauses.append(_IMPLIED[name])
+        if (name, value) == ("inbox", "any"):
+            continue
         if name in ("since", "before"):
             clauses.append("created_at >= ?" if name == "since" else "created_at < ?")
             parameters.append(value)

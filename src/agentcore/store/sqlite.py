@@ -18,6 +18,7 @@ from agentcore.store.database import FORMAT, Conflict, Query, Row, Statement, mi
 from agentcore.store.owners import Owners
 
 _APPLICATION_ID = 0x41474E54
+_DIALECT = "INTEGER PRIMARY KEY", "WITHOUT ROWID", ", state, updated_at"
 _LOCK_WAIT_SECONDS = 300
 _FIXES = {
     "SQLITE_FULL": "Free some disk space, then run `agentcore work`.",
@@ -150,7 +151,7 @@ class SqliteDatabase:
 
     def _migrate(self, writer: sqlite3.Connection) -> None:
         writer.execute("BEGIN IMMEDIATE")
-        for statement in migration(self._format(writer), str(self._path), "INTEGER PRIMARY KEY", "WITHOUT ROWID"):
+        for statement in migration(self._format(writer), str(self._path), *_DIALECT):
             writer.execute(statement)
         writer.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         writer.execute(f"PRAGMA user_version = {FORMAT}")

@@ -87,11 +87,20 @@ class Store:
         self, wanted: RunFilter, limit: int, after: int | None = None, oldest_first: bool = False
     ) -> list[RunSummary]:
         condition, parameters = index.where(wanted)
+        if not await self._has_pinned(wanted):
+            return []
         if after is not None:
             condition += " AND number > ?" if oldest_first else " AND number < ?"
             parameters.append(after)
         sql = f"{index.SELECT} WHERE {condition} ORDER BY number {'' if oldest_first else 'DESC'} LIMIT ?"
         return [RunSummary(*row) for row in await self.scan(sql, (*parameters, limit))]
+
+    async def _has_pinned(self, wanted: RunFilter) -> bool:
+        """No index of runs has their workflow, so this spares a search for one that has never been here."""
+        if wanted.workflow is None and wanted.version is None:
+            return True
+        sql = "SELECT 1 FROM workflows WHERE name = coalesce(?, name) AND version = coalesce(?, version) LIMIT 1"
+        return bool(await self.fetch(sql, (wanted.workflow, None if wanted.version is None else str(wanted.version))))
 
     async def count(self, wanted: RunFilter) -> int:
         condition, parameters = index.where(wanted)

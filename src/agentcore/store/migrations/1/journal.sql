@@ -48,7 +48,14 @@ CREATE TABLE runs (
     tallied INTEGER NOT NULL
 );
 CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
-CREATE INDEX runs_inbox ON runs (number) WHERE inbox IS NOT NULL;
+
+-- These leave out the ordinary run that is under way or has finished, so it pays for none of them.
+-- The first two hold what the inbox and the statistics group by. `stepping` is the columns that every step changes.
+CREATE INDEX runs_inbox ON runs (number, workflow, inbox, cause, roles {stepping}) WHERE inbox IS NOT NULL;
+CREATE INDEX runs_resting ON runs (number, workflow, version, binding, status, cause, roles {stepping})
+    WHERE status = 'waiting' OR status = 'blocked' OR roles <> '';
+CREATE INDEX runs_cancelled ON runs (number) WHERE status = 'cancelled';
+CREATE INDEX runs_children ON runs (parent, number) WHERE parent <> '';
 
 CREATE TABLE snapshots (run TEXT PRIMARY KEY, shape TEXT NOT NULL, body TEXT NOT NULL);
 

@@ -53,5 +53,3 @@ CREATE TABLE spikes (
     baseline DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (workflow, seq)
 );
-
-CREATE INDEX runs_resting ON runs (number) WHERE status = 'waiting' OR status = 'blocked';
