@@ -88,9 +88,9 @@ class Runtime:
     async def resolve(self, workflow: WorkflowLike, run_id: str | None) -> tuple[Workflow, str | None]:
         """The workflow that a run with this id would use, and the id, if choosing needed one."""
         if not isinstance(workflow, Workflow):
-            from agentcore.spec.loader import load
+            from agentcore.spec.loader import load_if_changed
 
-            workflow = load(workflow)
+            workflow = load_if_changed(workflow)
         return workflow, run_id
 
     async def current(self, workflow: WorkflowLike) -> Workflow:

@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from agentcore.spec.read_states import read_state
 from agentcore.spec.read_steps import LoadChild
 from agentcore.spec.read_tools import name_tools, read_tools, with_properties
 from agentcore.spec.reading import Reading, TooManyProblems
+from agentcore.spec.redaction import known_kinds
 from agentcore.spec.shapes import KeyPath
 from agentcore.spec.structure import check_structure
 from agentcore.spec.workflow import Policy, Workflow
@@ -29,9 +32,31 @@ def load(path: str | os.PathLike[str]) -> Workflow:
     return loads(read_text(file), file.parent, file.name)
 
 
+def load_if_changed(path: str | os.PathLike[str]) -> Workflow:
+    """`load`, for a path that is given again and again. The files are read each time, but compiled only when new."""
+    file = Path(path)
+    text = read_text(file)
+    workflow = _remembered(text, file, file.absolute(), known_kinds())
+    with suppress(WorkflowError):
+        children = {name: old for name, old in workflow.files.items() if name != workflow.entry}
+        if all(_read(file.parent, name) == old for name, old in children.items()):
+            return workflow
+    _remembered.cache_clear()
+    return load(file)
+
+
+@lru_cache(maxsize=32)
+def _remembered(text: str, file: Path, *circumstances: Hashable) -> Workflow:
+    return loads(text, file.parent, file.name)
+
+
+def _read(folder: str | os.PathLike[str], key: str) -> str:
+    return read_text(os.path.normpath(Path(folder, key)))
+
+
 def loads(text: str, folder: str | os.PathLike[str] = ".", name: str = "workflow.yaml") -> Workflow:
     """Load a workflow from text, as if it were the file `name` in `folder`."""
-    return _Family(Path(folder), lambda key: read_text(os.path.normpath(Path(folder, key)))).load(name, text)
+    return _Family(Path(folder), partial(_read, folder)).load(name, text)
 
 
 def load_pinned(entry: str, files: Mapping[str, str], folder: str | os.PathLike[str]) -> Workflow:

@@ -14,7 +14,7 @@ from agentcore.runtime.blocking import wait_for
 from agentcore.runtime.runtime import Runtime, WorkflowLike
 from agentcore.runtime.setups import Models
 from agentcore.runtime.views import Run
-from agentcore.spec.loader import load
+from agentcore.spec.loader import load, load_if_changed
 from agentcore.spec.workflow import Workflow
 
 __all__ = ["WORKFLOW_FILE", "Category", "Decision", "Priority", "State", "Ticket", "triage", "triage_workflow"]
@@ -107,7 +107,7 @@ def triage_workflow(workflow: WorkflowLike | None = None) -> Workflow:
     """The packaged rules, or a copy of them that still has the fields of a `Decision`."""
     if workflow is None:
         return _packaged_workflow()
-    rules = workflow if isinstance(workflow, Workflow) else load(workflow)
+    rules = workflow if isinstance(workflow, Workflow) else load_if_changed(workflow)
     if missing := [name for name in _DECIDED if name not in rules.context]:
         raise SetupError(f"{rules.entry} declares no {', '.join(missing)}. Start from a copy of {WORKFLOW_FILE}.")
     return rules
