@@ -86,6 +86,20 @@ async def test_a_version_that_fails_a_gate_is_not_deployed(shop, version, edit, 
             await runtime.released("refund", 2)
 
 
+@pytest.mark.parametrize(
+    ("target", "problem"),
+    [("bank.py:pya", "Did you mean 'pay'"), ("bnak.py:pay", "There is no file"), ("bank.py:other", "passes 'cents'")],
+)
+async def test_a_version_whose_python_tool_cannot_be_bound_is_not_deployed(shop, target, problem):
+    (shop.folder / "bank.py").write_text("def pay(cents):\n    return 'R'\n\ndef other(euros):\n    return 'R'\n")
+    async with shop.runtime(tools=None) as runtime:
+        deployment = await runtime.deploy(shop.file(1, ("effect: once", "python: 'bank.py:pay'")))
+        assert deployment.gates[-1].summary == "1 of 1 Python tools bound"
+        with pytest.raises(GateError, match=f"tools: .*{problem}"):
+            await runtime.deploy(shop.file(2, ("effect: once", f"python: '{target}'")), canary=5)
+        assert (await standing(runtime)).canary is None
+
+
 async def test_an_evaluation_beside_the_file_is_a_gate(shop):
     (shop.folder / "cases.csv").write_text("cents,amount\n30,30\n40,40\n")
     (shop.folder / "refund.eval.yaml").write_text("data: cases.csv\nminAccuracy: 0.9\n")

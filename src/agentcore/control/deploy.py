@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -11,15 +12,16 @@ from agentcore.control.backtest import Backtest
 from agentcore.control.dataset import plan_file
 from agentcore.control.difference import Difference, differences
 from agentcore.control.releases import check_notes
-from agentcore.errors import InputError, RefusedError
+from agentcore.errors import InputError, RefusedError, SetupError
 from agentcore.proof import report as proof
 from agentcore.proof.check import check_family
 from agentcore.scenarios.files import read_scenarios, scenarios_beside
 from agentcore.scenarios.suite import Report
 from agentcore.spec.diagnostics import WorkflowError
-from agentcore.spec.workflow import Workflow
+from agentcore.spec.workflow import PythonBinding, Workflow
 from agentcore.store import releases as stored
 from agentcore.store.releases import Change
+from agentcore.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from agentcore.control.api import Runtime
@@ -79,6 +81,8 @@ async def deploy(
         gates.append(Gate("version", "the number is taken", [str(error)]))
     reports = await asyncio.to_thread(check_family, workflow)
     gates += [_proofs(proof.Report.of(reports.values())), await asyncio.to_thread(_scenarios, list(reports))]
+    if (tools := _python_tools(list(reports))) is not None:
+        gates.append(tools)
     if plan_file(workflow).exists() and not any(gate.problems for gate in gates):  # it costs money, so it comes last
         evaluation = await runtime.evaluate(workflow)
         accuracy = ", ".join(f"{name} {score.accuracy:.1%}" for name, score in evaluation.results[0].fields.items())
@@ -110,6 +114,20 @@ def _proofs(report: proof.Report) -> Gate:
     return Gate(
         "check", f"{len(report.properties) - len(unproved)} of {len(report.properties)} properties proved", problems
     )
+
+
+def _python_tools(members: list[Workflow]) -> Gate | None:
+    """A version that cannot bind its tools starts no run, so not even a canary's comparison would catch it."""
+    count, problems = 0, []
+    for member in members:
+        own = {name: tool for name, tool in member.tools.items() if isinstance(tool.binding, PythonBinding)}
+        count += len(own)
+        try:
+            Toolbox().bind(replace(member, tools=own), {})
+        except SetupError as error:
+            problems.append(str(error))
+    summary = "some cannot be bound" if problems else f"{count} of {count} Python tools bound"
+    return Gate("tools", summary, problems) if count else None
 
 
 def _scenarios(members: list[Workflow]) -> Gate:
