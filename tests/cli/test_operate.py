@@ -5,7 +5,7 @@ from agentcore import FakeLLMClient
 from agentcore.cli.standing import command
 from agentcore.demo import REFUND_FILE
 from agentcore.scenarios.suite import run_files
-from tests.cli.workflows import DB, in_store, ledger, start, stored
+from tests.cli.workflows import DB, PAY, in_store, ledger, start, stored
 from tests.commands import json_lines
 
 
@@ -125,3 +125,34 @@ def test_a_printed_command_stays_on_the_cluster_and_names_only_an_unusual_store(
 
 def test_a_mistyped_store_address_is_not_repeated(cli):
     assert "sesame" not in cli("runs", "--db", "host=127.0.0.1 password=sesame", exits=2).stderr
+
+
+def test_an_event_is_given_field_by_field_even_before_the_run_waits_for_it(cli, here):
+    invoiced = PAY.replace("receipt: string", "receipt: number").replace("{ tool: pay }", "{ event: invoice }")
+    (here / "invoiced.yaml").write_text(invoiced)
+    start(here, "late", cents=5, workflow="invoiced.yaml")
+    assert "agentcore send late invoice 'receipt=<number>'" in cli("show", "late").stdout
+    assert "receipt: expected a number" in cli("send", "late", "invoice", "receipt=much", exits=2).stderr
+    cli("send", "late", "invoice", "receipt=12,50")
+    start(here, "early", workflow="invoiced.yaml")
+    assert "'note=<text, optional>'" in cli("send", "early", "invoice", "receipt=7", exits=3).stderr
+    cli("answer", "early", "approve.2", "approved=yes")
+    assert [stored(here, name).context["receipt"] for name in ("late", "early")] == [12.5, 7]
+
+
+def test_an_empty_list_says_whether_the_inbox_is_clear(cli, here):
+    in_store(here, lambda runtime: runtime.runs())
+    assert "has no runs" in cli("inbox").stderr
+    start(here, "ann", cents=5)
+    assert "Nothing is waiting" in cli("inbox").stderr
+    start(here, "bob")
+    assert "the inbox holds others" in cli("inbox", "--role", "finanse").stderr
+
+
+def test_the_story_does_not_suggest_that_a_value_or_an_argument_was_lost(cli, here):
+    (here / "cut").touch()
+    (here / "pay.yaml").write_text(PAY.replace('"tools.py:pay"', '"tools.py:pay", effect: idempotent, maxAttempts: 2'))
+    start(here, "ann")
+    story = cli("answer", "ann", "approve.2", "approved=yes", exits=3).stderr
+    assert "gave approved = true, no note\n" in story
+    assert 'calls pay(name="ann", cents=500)\n' in story and "calls pay\n" in story

@@ -43,7 +43,7 @@ def test_without_a_terminal_a_question_exits_3_with_the_command_that_answers(cli
     given = '{"name": "ann", "cents": 500}'
     waiting = cli("run", "pay.yaml", "--input", given, "--id=-it's $HOME", "--db", "my runs.db", exits=3)
     command = waiting.stderr.partition("To answer as finance: agentcore ")[2].splitlines()[0]
-    done = cli(*shlex.split(command.replace("<yes|no>", "yes").replace("<text>", "a=b")))
+    done = cli(*shlex.split(command.replace("<yes|no>", "yes").replace("<text, optional>", "a=b")))
     assert "Run -it's $HOME is finished in done." in done.stdout and 'note = "a=b"' in done.stdout
     assert ledger(here) == ["ann 500"]
 
@@ -116,3 +116,21 @@ def test_a_released_name_runs_in_place_of_a_file(cli, here):
 def test_bad_usage_gets_a_message_and_starts_nothing(cli, here, arguments, words):
     assert words in cli("run", *arguments, exits=2).stderr
     assert in_store(here, lambda runtime: runtime.runs()) == []
+
+
+def test_input_is_also_given_field_by_field_and_a_misspelt_field_is_refused(cli, here):
+    assert "--input 'name=<text>' --input 'cents=<integer>'" in cli("run", "pay.yaml", exits=2).stderr
+    assert "Did you mean 'cents'?" in cli("run", "pay.yaml", "--input", "name=a", "--input", "cent=5", exits=2).stderr
+    assert "once for each field" in cli("run", "pay.yaml", "--input", "{}", "--input", "cents=5", exits=2).stderr
+    cli("run", "pay.yaml", "--input", "name=007=Zoë", "--input", "cents=5", "--id", "r1")
+    assert stored(here, "r1").input == {"name": "007=Zoë", "cents": 5}
+
+
+def test_near_misses_are_told_what_to_type_and_leave_no_store(cli, here):
+    assert "Did you mean 'pay.yaml'?" in cli("run", "pya.yaml", exits=2).stderr
+    assert "no store at .agentcore/runs.db" in cli("run", "refund", exits=2).stderr
+    assert not (here / ".agentcore").exists()
+    assert "Did you mean 'check'?" in cli("validate", "pay.yaml", exits=2).stderr
+    assert "not its file" in cli("rollback", "pay.yaml", exits=2).stderr
+    (here / "input.json").write_text("{}")
+    assert "write @input.json" in cli("run", "pay.yaml", "--input", "input.json", exits=2).stderr

@@ -112,3 +112,8 @@ def test_the_plugin_loads_nothing_heavy_for_other_projects(tmp_path):
         "import sys\ndef test_light():\n    assert not {'yaml', 'pydantic', 'msgspec'} & set(sys.modules)"
     )
     assert "1 passed" in run_pytest(tmp_path).stdout
+
+
+def test_fuzzing_says_that_runs_left_for_an_operator_are_no_failure(folder):
+    printed = agentcore("fuzz", "refund.yaml", "--runs", 200, cwd=folder).stdout
+    assert "(blocked)" in printed and "That is no failure." in printed

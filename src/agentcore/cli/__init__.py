@@ -59,6 +59,12 @@ COMMANDS = {
     ],
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, module, _ in section}
+# What other tools call the same thing. They are only suggested, so that each command keeps one name.
+_OTHER_WORDS = {
+    "validate": "check", "lint": "check", "prove": "check", "new": "init", "start": "run", "batch": "run --each",
+    "list": "runs", "ls": "runs", "status": "runs", "logs": "show", "approve": "answer", "resume": "work",
+    "console": "serve", "ui": "serve", "help": "--help",
+}  # fmt: skip
 
 
 class _Commands(click.Group):
@@ -69,7 +75,9 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             from agentcore.spec.diagnostics import suggest
 
-            raise click.UsageError(f"There is no command {cmd_name!r}.{suggest(cmd_name, _MODULES)}", ctx)
+            meant = _OTHER_WORDS.get(cmd_name)
+            hint = f" Did you mean '{meant}'?" if meant else suggest(cmd_name, _MODULES)
+            raise click.UsageError(f"There is no command {cmd_name!r}.{hint}", ctx)
         found = vars(import_module(f"agentcore.cli.{_MODULES[cmd_name]}")).values()
         return next(value for value in found if isinstance(value, click.Command) and value.name == cmd_name)
 

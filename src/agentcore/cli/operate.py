@@ -1,6 +1,5 @@
 """The commands with which people move runs on."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,14 +19,14 @@ from agentcore.cli.common import (
     warn,
 )
 from agentcore.cli.listing import PAGE, page_options, paged, plain
-from agentcore.cli.questions import ask, confirm, on_a_terminal, show_question, typed_value, while_open
+from agentcore.cli.questions import ask, confirm, on_a_terminal, show_question, typed_values, while_open
 from agentcore.cli.rows import outage_notice
 from agentcore.cli.standing import command, own_steps, report, steps_for
 from agentcore.cli.trace import live_trace, print_text
 from agentcore.errors import InputError, RefusedError
 from agentcore.runtime.runtime import Runtime
 from agentcore.runtime.views import Request, Run
-from agentcore.spec.fields import Invalid
+from agentcore.spec.fields import Field
 
 _KINDS = {"question": "yellow", "blocked": "red", "effect": "red", "escalation": "magenta"}
 
@@ -56,8 +55,15 @@ async def inbox(
                 emit({**plain(item), "requests": [], **run.to_json()})
             elif run.inbox:
                 _print_item(run, db)
-    if is_empty:
-        warn("Nothing is waiting for a person.")
+        if is_empty:
+            warn(await _why_empty(runtime))
+
+
+async def _why_empty(runtime: Runtime) -> str:
+    """A mistyped role or the wrong store must not pass for a cleared inbox."""
+    if await runtime.inbox(limit=1):
+        return "No item matches, but the inbox holds others. Leave the filters out to see them."
+    return "Nothing is waiting for a person." if await runtime.runs(limit=1) else "The store has no runs."
 
 
 def _print_item(run: Run, db: str) -> None:
@@ -87,7 +93,8 @@ async def answer(
     async with _carrying(db, as_json, settings) as runtime:
         run = await runtime.get(run_id)
         if request_id is not None and words:
-            values = _values(words, next((found for found in run.requests if found.id == request_id), None))
+            fields = next((found.fields for found in run.requests if found.id == request_id), {})
+            values = typed_values(words, fields, "The answer")
         else:
             request = _question_to_show(run, request_id, db)
             request_id, values = request.id, await while_open(runtime, run, request, _typed_answer(request, words))
@@ -109,7 +116,7 @@ async def _typed_answer(request: Request, words: Sequence[str]) -> Any:
     try:
         if not words:
             return await ask(request)
-        values = _values(words, request)
+        values = typed_values(words, request.fields, "The answer")
         show_question(request)
         if await confirm(f"Answer this with {' '.join(words)}?"):
             return values
@@ -118,33 +125,17 @@ async def _typed_answer(request: Request, words: Sequence[str]) -> Any:
     raise RefusedError("No answer was given.")
 
 
-def _values(words: Sequence[str], request: Request | None) -> Any:
-    """An unknown name, or a request that is not open, is left for the run to refuse."""
-    if len(words) == 1 and not re.match(r"\w+=", words[0]):
-        return json_argument(words[0], "The answer")
-    values = {}
-    for word in words:
-        name, equals, text = word.partition("=")
-        if not equals or name in values:
-            raise InputError("Give the answer as one JSON value, or as NAME=VALUE once for each field.")
-        try:
-            values[name] = typed_value(request.fields[name], text) if request and name in request.fields else text
-        except Invalid as error:
-            raise InputError(f"The answer was not accepted: {error.under(name)}") from None
-    return values
-
-
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.argument("event")
-@click.argument("payload", required=False, metavar="[JSON|@FILE]")
+@click.argument("words", nargs=-1, metavar="[JSON|@FILE|NAME=VALUE...]")
 @click.option("--key", default="", help="An event whose key the run has seen is ignored.")
 @_carrying_options
 @asynchronous
 async def send(
     run_id: str,
     event: str,
-    payload: str | None,
+    words: tuple[str, ...],
     key: str,
     by: str | None,
     why: str,
@@ -153,9 +144,16 @@ async def send(
     **settings: Any,
 ) -> int:
     """Send a run an event, and carry it on. One that comes early is kept."""
-    value = _optional_json(payload, "The payload")
     async with _carrying(db, as_json, settings) as runtime:
-        return await report(runtime, await runtime.send(run_id, event, value, key=key, by=by, why=why), db, as_json)
+        payload = typed_values(words, _event_fields(await runtime.get(run_id), event), "The payload") if words else None
+        return await report(runtime, await runtime.send(run_id, event, payload, key=key, by=by, why=why), db, as_json)
+
+
+def _event_fields(run: Run, event: str) -> dict[str, Field]:
+    """From every state, since an event may come before the run waits for it."""
+    steps = (step for state in run.workflow.states.values() for step in state.steps)
+    awaited = (step for step in steps if step.source == "event" and step.name == event)
+    return {name: requirement.field for step in awaited for name, requirement in step.requirements.items()}
 
 
 @click.command()

@@ -2,14 +2,15 @@
 
 import asyncio
 import os
+import re
 import sys
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
 
 from agentcore.batches.cells import Converter
-from agentcore.cli.common import console, safe, warn
+from agentcore.cli.common import console, json_argument, safe, warn
 from agentcore.cli.standing import expected, open_requests
 from agentcore.cli.trace import print_text
 from agentcore.errors import InputError, RefusedError
@@ -35,6 +36,26 @@ def typed_value(field: Field, text: str) -> Any:
     except Invalid as error:
         problem, ambiguous, _ = str(error).partition(". Pass --")
         raise Invalid(f"{problem}. Write it like 1234.5 or 2027-01-04" if ambiguous else problem) from None
+
+
+def is_json(words: Sequence[str]) -> bool:
+    return len(words) == 1 and not re.match(r"\w+=", words[0])
+
+
+def typed_values(words: Sequence[str], fields: Mapping[str, Field], subject: str) -> Any:
+    """One JSON value, or NAME=VALUE words as the fields' types. An unknown name keeps its text."""
+    if is_json(words):
+        return json_argument(words[0], subject)
+    values = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals or name in values:
+            raise InputError(f"{subject} must be one JSON value, or NAME=VALUE once for each field.")
+        try:
+            values[name] = typed_value(fields[name], text) if name in fields else text
+        except Invalid as error:
+            raise InputError(f"{subject} was not accepted: {error.under(name)}") from None
+    return values
 
 
 async def converse(runtime: Runtime, run: Run, by: str | None = None) -> Run:

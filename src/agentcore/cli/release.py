@@ -15,7 +15,16 @@ from agentcore.store.releases import Change
 if TYPE_CHECKING:
     from agentcore.control.deploy import Deployment
 
-_changes = common.options(click.argument("name"), common.who_options, common.db_option, common.json_option)
+
+def _not_a_file(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    if name is not None and name.lower().endswith((".yaml", ".yml")):
+        raise click.UsageError("Give the workflow's `name`, not its file. `agentcore releases` lists the names.")
+    return name
+
+
+_changes = common.options(
+    click.argument("name", callback=_not_a_file), common.who_options, common.db_option, common.json_option
+)
 
 
 @click.command()
@@ -32,7 +41,7 @@ _changes = common.options(click.argument("name"), common.who_options, common.db_
 async def deploy(
     file: str, canary: str | None, dry_run: bool, by: str | None, why: str, db: str, as_json: bool, **given: Any
 ) -> int:
-    """Release the version in FILE, if it passes `check`, the scenarios beside it and its NAME.eval.yaml.
+    """Release the version in FILE, if its tools bind and it passes `check`, its scenarios and its NAME.eval.yaml.
 
     --model and --base-url are for that evaluation. A failed gate exits 1.
     """
@@ -78,7 +87,7 @@ def _print_deployment(deployment: Deployment, failed: bool, dry_run: bool) -> No
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, callback=_not_a_file)
 @common.db_option
 @common.json_option
 @asynchronous

@@ -85,10 +85,9 @@ def own_steps(run: Run, db: str) -> list[str]:
 def steps_for(run: Run, request: Request, db: str) -> list[str]:
     match request.kind:
         case "question":
-            blanks = [f"{name}=<{expected(field)}>" for name, field in request.fields.items()]
-            return [f"To answer as {request.source}: {command('answer', db, run.id, request.id, *blanks)}"]
+            return [f"To answer as {request.source}: {command('answer', db, run.id, request.id, *_blanks(request))}"]
         case "event":
-            return [f"To send the event: {command('send', db, run.id, request.source, _json_blank(request))}"]
+            return [f"To send the event: {command('send', db, run.id, request.source, *_blanks(request))}"]
         case "agent":
             return [f"It waits for the outside agent {request.source}, which connects through: agentcore mcp"]
         case "effect":
@@ -126,6 +125,14 @@ def _db_words(db: str) -> str:
     if re.search("://.*(:.*@|password)", db):
         return ' --db "$AGENTCORE_DB"' if from_environment == db else " --db '<URL>'"
     return "" if db == DEFAULT_DB and not from_environment else f" --db {shlex.quote(db)}"
+
+
+def _blanks(request: Request) -> list[str]:
+    required = request.schema.get("required", ())
+    return [
+        f"{name}=<{expected(field)}{'' if name in required else ', optional'}>"
+        for name, field in request.fields.items()
+    ]
 
 
 def _json_blank(request: Request) -> str:

@@ -74,7 +74,8 @@ def describe(event: e.Event) -> Line | None:
             return Line("call", f"{event.by} asks for {wanted}", _usage(event.usage))
         case e.Called():
             verb = "looks for the result of" if event.reconciling else "calls"
-            return Line("call", f"{verb} {event.tool}({_arguments(event.args)})", (f"{event.effect}, key {event.key}",))
+            arguments = f"({_arguments(event.args)})" if event.args else ""  # only a first attempt records them
+            return Line("call", f"{verb} {event.tool}{arguments}", (f"{event.effect}, key {event.key}",))
         case e.Returned():
             return Line("value", f"the tool returned {quote(event.result)}", _writes(event))
         case e.Rejected():
@@ -130,10 +131,11 @@ def _why_not(event: e.Moved) -> tuple[str, ...]:
 
 
 def _writes(event: e.Moved | e.Delayed | e.Contributed | e.Returned) -> tuple[str, ...]:
+    absent = "no {}" if isinstance(event, e.Contributed) else "{} cleared"
     return (
         *(f"{name} = {quote(value)}" for name, value in event.values.items()),
         *(f"{name} += {quote(items)}" for name, items in event.appended.items()),
-        *(f"{name} cleared" for name in getattr(event, "cleared", ())),
+        *(absent.format(name) for name in getattr(event, "cleared", ())),
     )
 
 
