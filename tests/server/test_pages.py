@@ -85,3 +85,21 @@ async def test_children_forks_and_a_large_workflow_with_a_long_timeline_are_show
     assert "Parent" in await shown(re.search(r'href="(/runs/large~[^"]*)"', latest)[1])
     assert "forked run large" in await shown("/runs/fork")
     assert "s149 → s150" in await shown("/workflows/sample")
+
+
+async def test_a_time_out_that_never_fired_is_listed_and_one_blocked_run_gets_no_bulk_retry(site):
+    timed = workflow(
+        "context: { said: string }\nstates:\n  start: { requires: [{ name: said, from: { event: invoice } }],"
+        " timeout: { after: 14d, toState: expired }, onError: failed, transitions: [{ toState: done }] }\n"
+        "  done: { terminal: true }\n  expired: { terminal: true }\n  failed: { terminal: true }"
+    )
+    await site.runtime.run(timed)
+    browser = await signed_in(site, ADMIN)
+    listed = re.findall("<p>start → (.*?)</p>", (await browser.get(f"/workflows/{timed.name}")).text)
+    assert sorted(listed) == ["done", "expired"]
+
+    site.broken = True
+    await site.start("one", "tool")
+    assert "Retry in bulk" not in (await browser.get("/inbox")).text
+    await site.start("two", "tool")
+    assert "Retry all 2" in (await browser.get("/inbox")).text

@@ -36,6 +36,7 @@ class Arrow:
     target: str
     conditions: list[str]
     exceptional: bool  # none of them is an ordinary transition
+    timed: bool  # one of them is the state's time-out
     times: int
     thickness: float
     route: Route | None
@@ -62,7 +63,8 @@ def draw(workflow: Workflow, traffic: Mapping[Link, int], started: bool) -> Grap
         times, exceptional = traffic.get(link, 0), all(edge.kind != "transition" for edge in edges)
         thickness = round(1.25 + 1.25 * math.sqrt(times / busiest), 2)
         conditions = [condition(workflow.states[link[0]], edge) or "always" for edge in edges]
-        arrows.append(Arrow(*link, conditions, exceptional, times, thickness, layout.routes[link] if layout else None))
+        timed, route = any(edge.kind == "timeout" for edge in edges), layout.routes[link] if layout else None
+        arrows.append(Arrow(*link, conditions, exceptional, timed, times, thickness, route))
     visited = {name for link in traffic for name in link} | ({workflow.initial_state} if started else set())
     nodes = []
     for name, box in layout.boxes.items() if layout else ():

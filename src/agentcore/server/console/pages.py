@@ -165,7 +165,8 @@ async def inbox(
     counts = Counter[str]()
     for group in groups:
         counts[group.kind] += group.runs
-    blocked = sorted((group for group in groups if group.kind == "blocked"), key=lambda group: -group.runs)
+    blocked = [group for group in groups if group.kind == "blocked" and group.runs > 1]
+    blocked.sort(key=lambda group: -group.runs)
     newer = found[-2].number if len(found) > _ITEMS_PER_PAGE else None
     values = {"items": items, "kind": kind, "counts": counts, "blocked": blocked, "newer": newer, "after": after}
     return await _page(request, desk, "inbox", "inbox", **values)
