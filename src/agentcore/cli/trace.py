@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from agentcore.cli.common import safe
@@ -47,11 +48,14 @@ def print_text(out: Console, lead: Text | str, text: str, style: str = "") -> No
 
     Only a terminal gets wrapped lines.
     """
-    lead, body = Text(lead, "dim") if isinstance(lead, str) else lead, Text(safe(text).rstrip(), style)
-    rule = Text(f"{' ' * len(lead)}│ ", "dim")
-    lines = body.wrap(out, max(out.width - len(rule), 20)) if out.is_terminal else body.split(allow_blank=True)
-    for number, part in enumerate(lines):
-        line = Text.assemble(rule if number else lead, part)
+    rule, text = f"{' ' * len(lead)}│ ", safe(text).rstrip()
+    if not out.is_terminal:  # laying text out would take most of a long story's time
+        lines = (f"{rule if number else lead}{part}".rstrip() for number, part in enumerate(text.split("\n")))
+        out.print(Segments([Segment("\n".join(lines).expandtabs()), Segment.line()]), soft_wrap=True)
+        return
+    first = Text(lead, "dim") if isinstance(lead, str) else lead
+    for number, part in enumerate(Text(text, style).wrap(out, max(out.width - len(rule), 20))):
+        line = Text.assemble(Text(rule, "dim") if number else first, part)
         line.rstrip()
         out.print(line, soft_wrap=True)
 
