@@ -25,8 +25,8 @@ from agentcore.proof.terms import (
 from agentcore.proof.values import ODD, Value
 from agentcore.scenarios.simulator import DEFAULT_NOW
 from agentcore.spec.durations import parse_time_ms
-from agentcore.spec.fields import Field, Invalid
-from agentcore.spec.values import MAX_INT, MIN_INT
+from agentcore.spec.fields import Field
+from agentcore.spec.values import MAX_INT, MIN_INT, Invalid
 
 MILLISECOND, SECOND, DAY = 10**6, 10**9, 86_400 * 10**9
 FIRST_TIME = parse_time_ms("0001-01-01") * MILLISECOND

@@ -17,7 +17,8 @@ from agentcore.proof.values import Value
 from agentcore.scenarios.garbage import text_matching
 from agentcore.scenarios.simulator import DEFAULT_NOW
 from agentcore.spec.durations import format_time
-from agentcore.spec.fields import Field, Invalid
+from agentcore.spec.fields import Field
+from agentcore.spec.values import Invalid
 
 _LONGEST = 20_000  # text or list that is spelled out
 _DEEPEST = 8
