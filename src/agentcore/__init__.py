@@ -74,14 +74,12 @@ _NAMES = {
     "tools.python": ("Tool",),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-__all__ = sorted(_HOMES)
-
-
-def __dir__() -> list[str]:
-    return __all__
-
-
+# Type checkers read the imports above. They cannot compute `__all__`, and `__getattr__` would hide a misspelt name.
 if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __dir__() -> list[str]:
+        return __all__
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

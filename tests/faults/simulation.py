@@ -19,7 +19,6 @@ from unittest.mock import patch
 import agentcore
 from agentcore.core.outcomes import Answer, Cancel, Retry, Signal
 from agentcore.errors import AgentcoreError, InputError, RefusedError, StoreError, ToolError
-from agentcore.runtime.setups import family
 from agentcore.spec import loader
 from agentcore.store.store import Store
 from tests.faults import audit
@@ -43,7 +42,7 @@ class Process:
     def __init__(self, world, token):
         self.token, self.loop, self.leaving, self.usurped = token, Loop(world.clock), False, False
         database = Database(world.disk, self.loop, token, lambda: world.kill(self))
-        names = {name for member in family(world.workflow) for name in member.tools}
+        names = {name for member in world.workflow.family() for name in member.tools}
         tools = {name: functools.partial(world.tool, self, name) for name in sorted(names)}
         with patch("agentcore.runtime.runtime.open_database", return_value=database):
             self.runtime = agentcore.Runtime(tools=tools, model=agentcore.FakeLLMClient(respond=world.model))

@@ -27,7 +27,7 @@ def test_a_seed_plays_the_same_way_twice():
 
 def test_it_catches_a_call_that_is_made_before_its_intent_is_durable(monkeypatch):
     async def call_at_once(driver, request):
-        return await driver._edges.call(request) if driver._edges else None
+        return await driver._sources.call(request) if driver._sources else None
 
     monkeypatch.setattr(Driver, "_call", call_at_once)
     with pytest.raises(AssertionError, match=r"a once effect was repeated|has no result of Effect|a run was lost"):

@@ -350,3 +350,7 @@ def test_no_sdk_is_imported_before_the_first_call():
         "print({'anthropic', 'openai', 'pydantic_ai', 'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_a_key_given_in_python_is_not_in_a_repr():
+    assert "sk-planted" not in repr(vars(AnthropicLLMClient(api_key="sk-planted")))

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentcore.errors import RefusedError
-from agentcore.scenarios.files import find_scenario_files, find_workflow_files, read_scenarios, scenarios_beside
+from agentcore.scenarios.files import read_scenarios
+from agentcore.scenarios.finding import find_scenario_files, find_workflow_files, scenarios_beside
 from agentcore.scenarios.format import Scenario, scenarios_text, write_generated
 from agentcore.spec.diagnostics import WorkflowError
 from tests.scenarios.workflows import REFUND, yaml
@@ -102,3 +103,12 @@ def test_a_generated_file_replaces_only_its_own_kind(folder):
         write_generated(path, folder / "refund.yaml", [], "test --generate")
     assert path.read_text() == edited
     assert read_scenarios(path).scenarios == [Scenario("second")]
+
+
+def test_a_folder_is_searched_past_what_editors_leave_in_it(tmp_path):
+    text = "fsm: { name: a, initialState: done, states: { done: { terminal: true } } }"
+    (tmp_path / "a.yaml").write_text(text)
+    (tmp_path / ".a.yaml").write_text(text)
+    (tmp_path / ".#a.yaml").symlink_to("ana@laptop.4242")  # Emacs's lock on a file with unsaved changes
+    (tmp_path / "moved.yaml").symlink_to("gone.yaml")
+    assert find_workflow_files([tmp_path]) == [tmp_path / "a.yaml"]

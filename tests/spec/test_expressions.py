@@ -1,15 +1,8 @@
 import pytest
 
-from agentcore.spec.expressions import (
-    Call,
-    ExpressionError,
-    Literal,
-    Name,
-    Scope,
-    Select,
-    compile_condition,
-    compile_expression,
-)
+from agentcore.spec.celtree import Call, Literal, Name, Select
+from agentcore.spec.celtypes import Scope
+from agentcore.spec.expressions import ExpressionError, compile_condition, compile_expression
 from agentcore.spec.reading import run_variables
 from tests.spec.build import build
 

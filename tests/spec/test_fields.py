@@ -8,8 +8,9 @@ import pytest
 
 from agentcore.errors import InputError
 from agentcore.spec.durations import format_duration, format_time, parse_duration_ms, parse_time_ms
-from agentcore.spec.fields import Invalid, clean_input, clean_json
+from agentcore.spec.fields import clean_input
 from agentcore.spec.limits import MAX_DEPTH, MAX_VALUE_BYTES
+from agentcore.spec.values import Invalid, clean_json
 from tests.spec.build import build
 
 CARD = "4111 1111 1111 1111"

@@ -8,21 +8,14 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentcore.spec.celtree import Call, ListOf, Literal, MapOf, Name, Select
+from agentcore.spec.celtypes import Scope
 from agentcore.spec.diagnostics import WorkflowError
-from agentcore.spec.expressions import (
-    Call,
-    ExpressionError,
-    ListOf,
-    Literal,
-    MapOf,
-    Name,
-    Scope,
-    Select,
-    compile_expression,
-)
-from agentcore.spec.fields import Field, Invalid, clean_json
+from agentcore.spec.expressions import ExpressionError, compile_expression
+from agentcore.spec.fields import Field
 from agentcore.spec.loader import loads
 from agentcore.spec.templates import scan
+from agentcore.spec.values import Invalid, clean_json
 from agentcore.spec.yamltext import parse_yaml
 from tests.spec.build import SCHEMA, text
 from tests.spec.test_expressions import CONTEXT, SCOPE

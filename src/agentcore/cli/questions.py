@@ -16,7 +16,8 @@ from agentcore.cli.trace import print_text
 from agentcore.errors import InputError, RefusedError
 from agentcore.runtime.runtime import Runtime
 from agentcore.runtime.views import Request, Run
-from agentcore.spec.fields import Field, Invalid
+from agentcore.spec.fields import Field
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import CALLER
 
 _Value = TypeVar("_Value")

@@ -48,7 +48,7 @@ def test(
 
 def _generate(paths: tuple[Path, ...]) -> list[Path]:
     from agentcore.proof.generate import cover
-    from agentcore.scenarios.files import find_workflow_files
+    from agentcore.scenarios.finding import find_workflow_files
     from agentcore.scenarios.format import write_generated
     from agentcore.spec.loader import load
 

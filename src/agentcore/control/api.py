@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Self
 from agentcore.control.releases import MIN_RUNS, Deployed, Release, Releases, check_notes, in_slice
 from agentcore.errors import InputError
 from agentcore.runtime import runtime
-from agentcore.runtime.engine import WorkReport
 from agentcore.runtime.ids import new_run_id, now_ms
 from agentcore.runtime.runtime import WorkflowLike, who
+from agentcore.runtime.scheduling import WorkReport
 from agentcore.spec.durations import parse_duration_ms
 from agentcore.spec.workflow import Workflow
 from agentcore.store import releases as stored

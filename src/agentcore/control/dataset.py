@@ -14,7 +14,8 @@ from agentcore.errors import InputError
 from agentcore.runtime.setups import Script
 from agentcore.scenarios.files import read_scenarios
 from agentcore.spec.diagnostics import suggest_or_list
-from agentcore.spec.fields import Field, Invalid, clean_input, fold
+from agentcore.spec.fields import Field, clean_input, enum_key
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import Step, Workflow
 from agentcore.spec.yamltext import parse_yaml, read_text
 
@@ -95,7 +96,7 @@ def read_cases(workflow: Workflow, plan: Plan) -> list[Case]:
         return ((fields[name], row.cells.get(column)) for row in rows for name, column in columns.items())
 
     converter = Converter({"--decimal": plan.decimal, "--dates": plan.dates}, all_cells, True)
-    meanings = {name: {fold(theirs): ours for theirs, ours in table.items()} for name, table in plan.map.items()}
+    meanings = {name: {enum_key(theirs): ours for theirs, ours in table.items()} for name, table in plan.map.items()}
     answers = _scripted_answers(workflow, plan)
 
     def case(row: Row) -> Case:
@@ -108,7 +109,7 @@ def read_cases(workflow: Workflow, plan: Plan) -> list[Case]:
             clean_input(workflow.input, input)
             for name, column in columns.items():
                 cell = row.cells.get(column)
-                cell = meanings.get(name, {}).get(fold(str(cell)), cell)
+                cell = meanings.get(name, {}).get(enum_key(str(cell)), cell)
                 if (value := _value(name, fields[name], converter, cell)) is not None:
                     values[name] = value
         except InputError as error:

@@ -15,7 +15,8 @@ from agentcore.control.releases import check_notes
 from agentcore.errors import InputError, RefusedError, SetupError
 from agentcore.proof import report as proof
 from agentcore.proof.check import check_family
-from agentcore.scenarios.files import read_scenarios, scenarios_beside
+from agentcore.scenarios.files import read_scenarios
+from agentcore.scenarios.finding import scenarios_beside
 from agentcore.scenarios.suite import Report
 from agentcore.spec.diagnostics import WorkflowError
 from agentcore.spec.workflow import PythonBinding, Workflow

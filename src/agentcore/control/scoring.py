@@ -13,7 +13,7 @@ from agentcore.core import events as e
 from agentcore.core.explain import quote
 from agentcore.runtime.views import Run
 from agentcore.scenarios.player import SCRIPT
-from agentcore.spec.fields import Invalid
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import Workflow
 
 NO_VALUE = "(none)"

@@ -142,7 +142,7 @@ def _contributed(run: Run, event: e.Contributed) -> None:
         run.exchanges = {}
         run.error_edges = [taken for taken in run.error_edges if taken[1] in EXHAUSTION]
         if question.name == CALLER:
-            _say(run, Utterance("caller", _spoken({**event.values, **event.appended})))
+            _say(run, Utterance("caller", _spoken(event.given)))
 
 
 def _returned(run: Run, event: e.Returned) -> None:

@@ -12,16 +12,18 @@ from agentcore.core.run import Call, Question, Run
 from agentcore.core.validator import Changes, Rejection, by_name, check, check_rules, plain, selected, storable
 from agentcore.spec.diagnostics import suggest
 from agentcore.spec.expressions import Expression, ExpressionError
-from agentcore.spec.fields import Invalid
 from agentcore.spec.redaction import redact_value
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import Effect, State, Step, ToolSpec
+
+UNUSABLE_RESULT = "Its result is unusable: "  # opens the reason, and a replay takes it off again
 
 _FIRST_BACKOFF_MS = 100
 _FIRST_UNSENT_BACKOFF_MS = 750  # a service that cannot be reached is probably restarting
 _LONGEST_BACKOFF_MS = 30_000
 
 
-def effect_of(run: Run, tool: ToolSpec) -> Effect:
+def _effect_of(run: Run, tool: ToolSpec) -> Effect:
     return tool.effect or run.origin.effects.get(tool.name, "once")
 
 
@@ -50,7 +52,7 @@ def pursue_proposals(d: Decision, state: State, question: Question) -> None:
             if not may_ask(d, state, question.id):
                 return
             tool = d.workflow.tools[use.tool]
-            limit = 1 if tool.max_calls is None and effect_of(d.run, tool) == "once" else tool.max_calls
+            limit = 1 if tool.max_calls is None and _effect_of(d.run, tool) == "once" else tool.max_calls
             _intend(d, question.id, question.step, question.calls_made, tool, tool.args, use.args, limit)
             return
         except Rejection as rejection:
@@ -78,8 +80,8 @@ def _chosen_arguments(tool: ToolSpec, offered: Any) -> dict[str, Any]:
     for name in args:
         if name in tool.args or (tool.parameters is not None and name not in tool.parameters):
             raise Rejection("arguments", f"'{tool.name}' takes no argument '{name}' from you.")
-    for name, field in (tool.parameters or {}).items():
-        if name not in tool.args and args.get(name) is None:
+    for name, field in tool.open_parameters.items():
+        if args.get(name) is None:
             args.pop(name, None)
             if field.default is not None:
                 args[name] = field.default
@@ -121,7 +123,7 @@ def _intend(
     tallies = properties.tallies_for_call(d, tool, args, request) if tool.properties else ()
     if run.failure is None:
         key = f"{run.nonce}-{run.visit}-{step_index}-{number}"
-        d.emit(Called(request, key, tool.name, step_index, effect_of(run, tool), args, tallies))
+        d.emit(Called(request, key, tool.name, step_index, _effect_of(run, tool), args, tallies))
 
 
 def next_attempt(d: Decision, call: Call) -> Literal["call", "reconcile"] | None:
@@ -167,7 +169,7 @@ def hear_result(d: Decision, result: Result) -> None:
         event = accepted(d, question, result)
     except Rejection as rejection:
         said = storable(d, d.state.steps[question.step], result.value)
-        reason = d.safe_text(f"Its result is unusable: {rejection.reason}")
+        reason = d.safe_text(UNUSABLE_RESULT + rejection.reason)
         d.emit(Rejected(question.id, rejection.kind, reason, said, result.by, result.key, at=d.now))
         _back_off(d, question, _FIRST_BACKOFF_MS)
     else:
@@ -180,7 +182,7 @@ def accepted(d: Decision, question: Question, result: Result) -> Contributed | R
     run, call, value = d.run, question.call, result.value
     assert call is not None
     if result.problem:
-        raise Rejection("unusable", result.problem.removeprefix("Its result is unusable: "))
+        raise Rejection("unusable", result.problem.removeprefix(UNUSABLE_RESULT))
     if run.ended:
         return Returned(question.id, call.key, d.safe_value(value), by=result.by)
     tool = d.workflow.tools[call.tool]
@@ -207,7 +209,7 @@ def _returned(d: Decision, request: str, tool: ToolSpec, result: Result, value: 
             if value.get(name) is not None:
                 changes.put(name, field, value[name], d.run.context)
         # What a field hides must not survive in the copy that the agent reads.
-        value = {**value, **changes.values, **changes.appended}
+        value = {**value, **changes.given}
     return Returned(request, result.key, value, changes.values, changes.appended, result.by)
 
 

@@ -13,7 +13,8 @@ from agentcore.core.run import Question, Run
 from agentcore.core.validator import Rejection, check, plain
 from agentcore.errors import InputError
 from agentcore.spec.expressions import ExpressionError
-from agentcore.spec.fields import Invalid, clean_input
+from agentcore.spec.fields import clean_input
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import Child, State, Step
 
 

@@ -7,8 +7,8 @@ import msgspec
 from agentcore.core.apply import apply
 from agentcore.core.events import Cause, Event, Failed
 from agentcore.core.run import Run
-from agentcore.spec.fields import Invalid, clean_json
 from agentcore.spec.redaction import redact_text, redact_value
+from agentcore.spec.values import Invalid, clean_json
 from agentcore.spec.workflow import State, Workflow
 
 EXCERPT_CHARACTERS = 2_000

@@ -108,6 +108,11 @@ class Contributed(_Event):
     usage: Usage | None = None
     via: Literal["", "person", "fallback", "event"] = ""
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """The contribution as its source would give it again."""
+        return {**self.values, **self.appended}
+
 
 class Returned(_Event):
     """The result of a call that an agent asked for, or that outlived a cancelled run, and what it wrote."""

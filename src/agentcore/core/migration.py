@@ -18,7 +18,8 @@ from agentcore.core.run import Run
 from agentcore.core.validator import Rejection, check_rules
 from agentcore.errors import InputError, RefusedError
 from agentcore.spec.expressions import ExpressionError
-from agentcore.spec.fields import Invalid, clean_input
+from agentcore.spec.fields import clean_input
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import State, Step, Workflow
 
 

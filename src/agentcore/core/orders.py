@@ -79,7 +79,7 @@ def _payload(d: Decision, signal: Signal) -> Any:
         for shape in (by_name, lambda step, payload: selected(d, step, payload)):
             try:
                 changes = (check if waiting else check_fields)(d, step, shape(step, signal.payload))
-                return {**changes.values, **changes.appended}
+                return changes.given
             except Rejection as error:
                 rejection = error
     if rejection is not None and (waiting or not any(signal.name in s.on for s in d.workflow.states.values())):
@@ -145,7 +145,7 @@ def hear_retry(d: Decision, retry: Retry) -> None:
         raise _no_doubt(run)
     elif retry.values is not None:
         sequel = _supplied(d, _step_to_supply(d), retry.values, retry.by)
-        event.values = {**sequel.values, **sequel.appended}
+        event.values = sequel.given
     d.emit(event)
     if sequel is not None:
         d.emit(sequel)
@@ -176,7 +176,7 @@ def _verdict(d: Decision, question: Question, retry: Retry, event: Retried) -> C
             sequel = calls.accepted(d, question, Result(call.key, result, by=event.by))
     except Rejection as rejection:
         raise _unfit(d, f"The result of '{call.tool}'", rejection) from None
-    event.result = sequel.result if isinstance(sequel, Returned) else {**sequel.values, **sequel.appended}
+    event.result = sequel.result if isinstance(sequel, Returned) else sequel.given
     return sequel
 
 

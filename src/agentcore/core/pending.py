@@ -54,11 +54,8 @@ def _children(workflow: Workflow, run: Run, state: State, question: Question) ->
     tokens, cost_usd = budgets.left(workflow, run)
     max_tokens = None if tokens is None else int(tokens // sharers)
     max_cost_usd = None if cost_usd is None else cost_usd / sharers
-    prefix, step, withdrawn = (
-        f"{run.id}~{run.visit}.{question.step}",
-        state.steps[question.step],
-        are_withdrawn(run, state),
-    )
+    prefix = f"{run.id}~{run.visit}.{question.step}"
+    step, withdrawn = state.steps[question.step], are_withdrawn(run, state)
     return [
         RunChild(
             f"{prefix}.{index}", question.id, index, step, children.inputs[index], max_tokens, max_cost_usd, withdrawn

@@ -38,7 +38,7 @@ def tallies_for_call(d: Decision, tool: ToolSpec, args: dict[str, Any], request:
             problem = _untrue(d, claim, d.run.context, {"args": args})
         else:
             try:
-                tallies += (tally(d, claim, args),)
+                tallies += (_tally(d, claim, args),)
                 full = d.run.counts.get(tallies[-1], 0) >= claim.at_most
                 problem = f"it allows at most {claim.at_most}." if full else ""
             except ExpressionError as error:
@@ -49,7 +49,7 @@ def tallies_for_call(d: Decision, tool: ToolSpec, args: dict[str, Any], request:
     return tallies
 
 
-def tally(d: Decision, claim: Property, args: dict[str, Any]) -> str:
+def _tally(d: Decision, claim: Property, args: dict[str, Any]) -> str:
     if claim.expression is None:
         return claim.name
     value = claim.expression.evaluate(d.run.context, d.run.input, d.now, {"args": args})
@@ -61,8 +61,7 @@ def tally(d: Decision, claim: Property, args: dict[str, Any]) -> str:
 def _untrue(d: Decision, claim: Property, context: Mapping[str, Any], extra: dict[str, Any] | None) -> str:
     assert claim.expression is not None
     try:
-        return (
-            "" if claim.expression.holds(context, d.run.input, d.now, extra) else f"{claim.expression.text} is false."
-        )
+        holds = claim.expression.holds(context, d.run.input, d.now, extra)
     except ExpressionError as error:
         return str(error)
+    return "" if holds else f"{claim.expression.text} is false."

@@ -21,15 +21,15 @@ def decisions(events: Iterable[e.Event]) -> Iterator[list[e.Event]]:
 def outcome_of(event: e.Event) -> o.Outcome | None:
     """An outcome that leads to the same decision, and holds nothing that the journal may not.
 
-    None for `Started`, `Migrated`, `Ignored` and `Released`, which `decide` does not make.
+    None for `Started`, `Migrated`, `Forked`, `Ignored` and `Released`, which `decide` does not make.
     """
     match event:
         case e.Contributed(via="person"):
-            return o.Answer(event.request, {**event.values, **event.appended}, event.by, event.why)
+            return o.Answer(event.request, event.given, event.by, event.why)
         case e.Contributed(key=""):
-            return o.Reply(event.request, event.by, {**event.values, **event.appended}, usage=event.usage)
+            return o.Reply(event.request, event.by, event.given, usage=event.usage)
         case e.Contributed():
-            return o.Result(event.key, {**event.values, **event.appended}, selected=True, by=event.by)
+            return o.Result(event.key, event.given, selected=True, by=event.by)
         case e.Returned():
             return o.Result(event.key, event.result, selected=True, by=event.by)
         case e.Proposed():

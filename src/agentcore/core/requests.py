@@ -7,6 +7,8 @@ from msgspec import Struct
 from agentcore.core.run import Question, Run
 from agentcore.spec.workflow import State, Step, ToolSpec, Workflow
 
+WITHDRAWN = "The call was withdrawn before it began."  # the reason of its `unsent` failure
+
 
 class ToolOffer(Struct, frozen=True):
     """A tool as an agent sees it: `schema` holds only the arguments that the agent may choose."""

@@ -54,6 +54,8 @@ class Call(Struct, gc=False):
 
 
 class Children(Struct, gc=False):
+    """The child runs of one step. `running` and `failed` hold their indexes."""
+
     inputs: list[Any]
     results: list[Any]
     window: int

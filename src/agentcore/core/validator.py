@@ -11,13 +11,16 @@ from agentcore.core.decision import Decision
 from agentcore.core.events import RejectionKind
 from agentcore.spec.diagnostics import suggest
 from agentcore.spec.expressions import ExpressionError
-from agentcore.spec.fields import Field, Invalid, clean_json
+from agentcore.spec.fields import Field
+from agentcore.spec.values import Invalid, clean_json
 from agentcore.spec.workflow import Requirement, Rule, Step
 
 _PLAIN = frozenset({dict, str, int, float, bool, type(None)})
 
 
 class Rejection(Exception):
+    """A contribution or a call is turned down. The reason may quote it, so it is redacted before it is stored."""
+
     def __init__(self, kind: RejectionKind, reason: str) -> None:
         self.kind: RejectionKind = kind
         self.reason = reason
@@ -29,6 +32,10 @@ class Changes(Struct, gc=False):
     values: dict[str, Any] = {}
     appended: dict[str, list[Any]] = {}
     cleared: tuple[str, ...] = ()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {**self.values, **self.appended}
 
     def put(self, name: str, field: Field, value: Any, context: Mapping[str, Any]) -> None:
         try:
@@ -133,7 +140,7 @@ def valid_part(d: Decision, step: Step, offered: Any) -> dict[str, Any]:
             if not _is_missing(step, offered.get(name)):
                 with suppress(Rejection):
                     changes.put(name, field, offered[name], d.run.context)
-    return {**changes.values, **changes.appended}
+    return changes.given
 
 
 def storable(d: Decision, step: Step, offered: Any) -> Any:

@@ -49,6 +49,7 @@ class LLMRequest(Prompt):
 
     @property
     def tools(self) -> tuple[ToolOffer, ...]:
+        """Those that the model may ask for."""
         return msgspec.convert(msgspec.to_builtins(self._tools), tuple[ToolOffer, ...])
 
     @property
@@ -75,4 +76,5 @@ class LLMClient(Protocol):
     `name` labels it in the journal, and `price` is dollars per million input and output tokens.
     """
 
-    async def complete(self, request: LLMRequest) -> LLMResponse | Mapping[str, Any] | str: ...
+    async def complete(self, request: LLMRequest) -> LLMResponse | Mapping[str, Any] | str:
+        """Answer in full, with the values alone, or with JSON text."""

@@ -27,8 +27,9 @@ from agentcore.models.endpoint import VENDOR_URLS, Endpoint, scrub
 from agentcore.models.prices import listed_cost
 from agentcore.models.prompt import feedback
 from agentcore.models.replies import parse_object
-from agentcore.models.sdks import build_model, unlogged
+from agentcore.models.sdks import build_model
 from agentcore.models.strict import for_provider, is_closed, without_nulls
+from agentcore.spec.silence import silenced
 from agentcore.spec.workflow import ModelSpec
 
 DEFAULT_MAX_TOKENS = 4_096
@@ -62,7 +63,7 @@ class Connection:
         task, schema = request.task, request.schema
         sent = self._continued(request, task) or _rebuilt(request)
         try:
-            with unlogged():
+            with silenced():
                 response = await self._send(request, sent, self._output(schema))
         except failures.ContentFilterError:
             return LLMResponse(finish="refusal")

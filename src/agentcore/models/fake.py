@@ -45,9 +45,11 @@ class FakeLLMClient:
 
     @property
     def requests(self) -> list[LLMRequest]:
+        """The latest hundred, oldest first."""
         return list(self._requests)
 
     async def complete(self, request: LLMRequest) -> Any:
+        """The next response."""
         self.calls += 1
         self._requests.append(request)
         if self._respond is None:

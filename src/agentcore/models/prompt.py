@@ -75,6 +75,7 @@ class Prompt:
 
     @property
     def system(self) -> str:
+        """The agent's instructions, and the schema that its answer must fit."""
         return _paragraphs([self._agent.instructions.strip(), f"{_RULES}\n{_json(self.schema)}"])
 
     @property

@@ -46,6 +46,7 @@ class ProviderClient:
             raise SetupError(f"its SDK is not installed. Run: pip install 'agentcore-fsm[{endpoint.vendor}]'")
 
     def has_price(self) -> bool:
+        """Whether the cost of a call can be known."""
         provider, _, model = self.spec.use.partition(":")
         return self.price is not None or listed_cost(vendor_of(provider), model, Usage()) is not None
 
@@ -65,6 +66,7 @@ class ProviderClient:
             raise
 
     async def complete(self, request: LLMRequest) -> LLMResponse:
+        """Make one call, with no retry."""
         loop = asyncio.get_running_loop()
         self._calls.append(loop)
         try:

@@ -107,7 +107,7 @@ class Router:
                 await candidate.aclose()
 
     def _route(self, workflow: Workflow, state: State, step: Step) -> tuple[Candidate, ...]:
-        names = self.labels or state.models or workflow.agents[step.name].models or workflow.policy.models
+        names = self.labels or workflow.models_for(state, step.name)
         if not names:
             raise SetupError(
                 f"State '{state.name}' of workflow '{workflow.name}' asks an agent, but no model is set. Pass one "

@@ -1,10 +1,6 @@
 """Builds a provider's client with its own retries, time-outs, redirects, logs and spans switched off."""
 
-import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from inspect import signature
 from typing import Any, cast
 
@@ -14,23 +10,12 @@ from pydantic_ai.providers import infer_provider_class
 from agentcore.errors import SetupError
 from agentcore.models.endpoint import VENDOR_URLS, Endpoint
 from agentcore.spec.diagnostics import suggest
+from agentcore.spec.silence import silence
 
 _NO_KEY = "none"  # given none at all, an SDK would send the one in the environment
 _CONNECT_TIMEOUT_S = 10
 
-_is_calling = ContextVar("agentcore_is_calling_a_model", default=False)
-for _name in ("httpx2", "httpcore2.connection", "anthropic._base_client", "openai._base_client"):
-    logging.getLogger(_name).addFilter(lambda _: not _is_calling.get())
-
-
-@contextmanager
-def unlogged() -> Iterator[None]:
-    """Those loggers print addresses, which may come from `${NAME}`, and conversations that are not yet redacted."""
-    token = _is_calling.set(True)
-    try:
-        yield
-    finally:
-        _is_calling.reset(token)
+silence(("httpx2", "httpcore2.connection", "anthropic._base_client", "openai._base_client"))
 
 
 def build_model(endpoint: Endpoint) -> Model:

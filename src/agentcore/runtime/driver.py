@@ -16,10 +16,10 @@ from agentcore.core.events import Event, Ignored, Released
 from agentcore.core.outcomes import Failure, Outcome, Signal, Tick
 from agentcore.core.pending import pending, wake_at
 from agentcore.core.reducer import decide
-from agentcore.core.requests import AskModel, CallTool, Request, RunChild
+from agentcore.core.requests import WITHDRAWN, AskModel, CallTool, Request, RunChild
 from agentcore.errors import InputError, RefusedError, StoreError
 from agentcore.runtime.ids import now_ms
-from agentcore.runtime.setups import Edges, Setup
+from agentcore.runtime.setups import Setup, Sources
 from agentcore.store.lease import CONSUME, Lease
 from agentcore.store.store import Mail
 
@@ -32,13 +32,15 @@ _CHORES = ""  # the lane that reads mail and fires timers
 
 
 class Driver:
+    """Holds the lease on one run, from its claim until it lets go."""
+
     __slots__ = (
-        "_begun", "_edges", "_engine", "_lanes", "_memory", "_parked", "_read", "_timer", "_timer_at", "_waiters",
+        "_begun", "_engine", "_lanes", "_memory", "_parked", "_read", "_sources", "_timer", "_timer_at", "_waiters",
         "closing", "error", "lease", "on_trial", "run", "setup", "stopped", "workflow",
     )  # fmt: skip
 
-    def __init__(self, engine: Engine, setup: Setup, lease: Lease, edges: Edges | None) -> None:
-        """With no `edges` it records what it is told and lets go, for a process that has them to carry on."""
+    def __init__(self, engine: Engine, setup: Setup, lease: Lease, sources: Sources | None) -> None:
+        """With no `sources` it records what it is told and lets go, for a process that has them to carry on."""
         self.setup = setup
         self.workflow = setup.workflow
         self.lease = lease
@@ -48,7 +50,7 @@ class Driver:
         self.on_trial = False  # it takes one step and lets go
         self.error: BaseException | None = None
         self._engine = engine
-        self._edges = edges
+        self._sources = sources
         self._begun = False
         self._lanes: dict[str, tuple[asyncio.Task[None], Request | None]] = {}
         self._parked: dict[str, bool] = {}  # children that are waiting, and whether they were withdrawn by then
@@ -60,7 +62,7 @@ class Driver:
 
     @property
     def drives(self) -> bool:
-        return self._edges is not None
+        return self._sources is not None
 
     @property
     def awaited(self) -> bool:
@@ -71,7 +73,7 @@ class Driver:
         """Nothing is written or done before this, so a driver whose first message is refused can just be dropped."""
         self._begun = True
         self._engine.announce(self, self.lease.unsaved)
-        if (self.run.crashes or self._engine.trials.under_way) and self._edges is not None:
+        if (self.run.crashes or self._engine.trials.under_way) and self._sources is not None:
             self._engine.trials.screen(self)
         self.carry_on()
         self._engine.commits.save(self.lease)  # last, so that a first model call is under way during the commit
@@ -111,7 +113,7 @@ class Driver:
 
     def wind_down(self) -> None:
         """Start nothing more. Effects under way finish, and then the run is let go."""
-        self._edges = None
+        self._sources = None
         self.carry_on()
 
     def carry_on(self) -> None:
@@ -169,8 +171,8 @@ class Driver:
                 if type(request) is AskModel:
                     if not (self.lease.held or self.lease.is_new):
                         await self._commit()
-                    if self._edges is not None and name in lanes:
-                        outcome = await self._edges.ask(request, self._memory_of(request))
+                    if self._sources is not None and name in lanes:
+                        outcome = await self._sources.ask(request, self._memory_of(request))
                 elif type(request) is CallTool:
                     outcome = await self._call(request)
                 elif type(request) is RunChild:
@@ -184,9 +186,15 @@ class Driver:
                     self.give_up()
                     return
                 if outcome is not None:
-                    self.hear(outcome, self._edges.now() if self._edges else now_ms())
+                    seq = self.run.seq
+                    self.hear(outcome, self._sources.now() if self._sources else now_ms())
                     if self.on_trial:
-                        self._edges = None
+                        self._sources = None
+                    elif type(request) is RunChild and lanes and self.run.seq == seq + 1:
+                        # A bare join withdraws nothing, so one dispatch can serve all the children that end together.
+                        if _CHORES not in lanes:
+                            self._open_lane(None)
+                        return
                 request = self._dispatch(task)
                 if request is None:
                     break
@@ -206,14 +214,14 @@ class Driver:
 
     def _dispatch(self, free: asyncio.Task[Any] | None) -> Request | None:
         """Make the lanes match what the run is asking for. Returns the request that `free` should take."""
-        while self._edges is not None and (offer := self._edges.volunteer(self.run)):
-            self.hear(offer, self._edges.now())
+        while self._sources is not None and (offer := self._sources.volunteer(self.run)):
+            self.hear(offer, self._sources.now())
         requests = pending(self.workflow, self.run)
         lanes, mine = self._lanes, None
         if lanes:
             self._withdraw({request.id: request for request in requests})
         for request in requests:
-            if request.id in lanes or not (self._edges is not None or _is_withdrawn(request)):
+            if request.id in lanes or not (self._sources is not None or _is_withdrawn(request)):
                 continue
             if self._parked and self._parked.get(request.id) == _is_withdrawn(request):
                 continue
@@ -236,7 +244,7 @@ class Driver:
             elif request is not None and (
                 current is None
                 or _is_withdrawn(current) != _is_withdrawn(request)
-                or (self._edges is None and not _is_withdrawn(request))
+                or (self._sources is None and not _is_withdrawn(request))
             ):
                 del self._lanes[name]
                 self._parked.pop(name, None)  # the look at that child was not finished
@@ -250,10 +258,10 @@ class Driver:
     async def _call(self, request: CallTool) -> Outcome | None:
         await self._commit()  # the intent, and its key, before the call
         if request.withdrawn:
-            return Failure(request.id, "unsent", "The call was withdrawn before it began.")
-        if self._edges is None or request.id not in self._lanes:
+            return Failure(request.id, "unsent", WITHDRAWN)
+        if self._sources is None or request.id not in self._lanes:
             return None
-        return await self._edges.call(request)
+        return await self._sources.call(request)
 
     async def _commit(self) -> None:
         await self._engine.commits.commit(self.lease)
@@ -298,7 +306,7 @@ class Driver:
         self.poke()
 
     def _holds_on(self) -> bool:
-        return self._timer_at > 0 and self._edges is not None and self._timer_at - now_ms() <= _HOLD_MS
+        return self._timer_at > 0 and self._sources is not None and self._timer_at - now_ms() <= _HOLD_MS
 
     async def _let_go(self) -> None:
         lease = self.lease

@@ -5,8 +5,7 @@ import logging
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
@@ -21,6 +20,7 @@ from agentcore.core.run import Run, Status
 from agentcore.errors import AgentcoreError, InputError, RefusedError
 from agentcore.runtime.driver import Driver
 from agentcore.runtime.ids import new_nonce, new_run_id, now_ms
+from agentcore.runtime.scheduling import Scheduler, is_due
 from agentcore.runtime.setups import Setup, Setups
 from agentcore.runtime.trials import Trials
 from agentcore.spec.workflow import Workflow
@@ -37,26 +37,6 @@ _VERDICT_WAIT_MS = 10_000
 _RECLAIM_EVERY_MS = 5_000
 
 log = logging.getLogger("agentcore")
-
-
-@dataclass
-class WorkReport:
-    """What a call of `work` did."""
-
-    resumed: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)  # for each kind of run that was left alone: one id, and why
-
-
-class Scheduler(Protocol):
-    """Another system that hands runs to workers. With one, this process drives only what it is handed."""
-
-    async def wake(self, run_id: str) -> None:
-        """Called after the commit that gave the run something to do."""
-
-    async def work(self, forever: bool) -> WorkReport:
-        """Drive the runs that it hands to this process."""
-
-    async def aclose(self) -> None: ...
 
 
 class Engine:
@@ -92,7 +72,7 @@ class Engine:
         drive = drive and self._may_drive(setup)
         owner = await self._owner(drive)
         run, events = reducer.start(setup.workflow, run_id or new_run_id(), input, now_ms(), new_nonce(), origin)
-        edges = await self.setups.edges(setup, run) if drive else None
+        sources = await self.setups.sources(setup, run) if drive else None
         if run.id in self.drivers or run.id in self._volatile_ids:
             return None
         if not self._durable:
@@ -103,18 +83,18 @@ class Engine:
         if not self._durable:
             setup.unsaved = []
         lease.record(events)
-        return self._begin(Driver(self, setup, lease, edges))
+        return self._begin(Driver(self, setup, lease, sources))
 
     async def claim(self, summary: RunSummary, message: Outcome | None = None, handed: bool = False) -> Driver | None:
         """Take over a stored run, whoever owns it. None if it has a driver here, or if `message` changes nothing."""
         loaded, mailbox = await self.store.load(summary), await self.store.mail(summary.id)
         rebound = message.binding if isinstance(message, Retry) else ""
         setup = await self.setups.stored(rebound or summary.binding)
-        edges = await self.setups.edges(setup, loaded.run) if self._may_drive(setup, handed) else None
-        owner = await self._owner(edges is not None)
+        sources = await self.setups.sources(setup, loaded.run) if self._may_drive(setup, handed) else None
+        owner = await self._owner(sources is not None)
         if summary.id in self.drivers:
             return None
-        driver = Driver(self, setup, Lease(setup.workflow, loaded.run, owner, loaded), edges)
+        driver = Driver(self, setup, Lease(setup.workflow, loaded.run, owner, loaded), sources)
         driver.hear(Claim(owner, recovered=summary.owner not in (None, RECORDER)), now_ms())
         driver.read(mailbox)
         if message is not None and not driver.hear(message, now_ms()):
@@ -124,12 +104,20 @@ class Engine:
 
     async def is_held(self, summary: RunSummary) -> bool:
         """Whether another live process is driving the run."""
-        database = self.store.database
         if summary.owner in (None, RECORDER):
             return False
         if self.scheduler is not None:
             return True  # only the scheduler says when an owner is gone
-        return summary.owner != await database.owner() and summary.owner in await database.live_owners()
+        return await self.lives_elsewhere(summary.owner)
+
+    async def lives_elsewhere(self, owner: str | None) -> bool:
+        return owner != await self.store.database.owner() and owner in await self.store.database.live_owners()
+
+    async def until_stored(self, run_id: str) -> None:
+        """If the run has a driver here, wait until the store has what that has recorded."""
+        if (driver := self.drivers.get(run_id)) is not None:
+            with suppress(Lost):
+                await self.commits.commit(driver.lease)
 
     async def deliver(self, run_id: str, message: Outcome) -> Driver | None:
         """Return, once the message is durable, the driver that took it. A refusal raises and changes nothing."""
@@ -204,8 +192,7 @@ class Engine:
     async def resume(self, summary: RunSummary) -> Driver | None:
         """The run's driver here, claiming the run if it has something to do and nobody to do it."""
         if summary.id not in self.drivers and self.scheduler is None and not (self.stopping or self.trials.under_way):
-            due = summary.wake_at is not None and summary.wake_at <= now_ms()
-            due = due and not (await self.setups.stored(summary.binding)).problem
+            due = is_due(summary) and not (await self.setups.stored(summary.binding)).problem
             if (due or await self.store.mail(summary.id)) and not await self.is_held(summary):
                 await self.claim(summary)
         return self.drivers.get(summary.id)
@@ -258,9 +245,7 @@ class Engine:
             origin = msgspec.structs.replace(setup.origin, parent=parent_id, caller=parent.run.origin.caller, **share)
             driver = await self.create(setup, request.id, request.input, origin, True)
         if driver is None:
-            if (creating := self.drivers.get(request.id)) is not None:
-                with suppress(Lost):
-                    await self.commits.commit(creating.lease)
+            await self.until_stored(request.id)
             summary = await self.store.summary(request.id)
             if summary is None or not summary.seq or summary.parent != parent_id:
                 why = "was never started" if summary is None else "was pruned, or its id is another run's"

@@ -13,8 +13,9 @@ from agentcore.core import outcomes
 from agentcore.core.orders import aimed
 from agentcore.errors import AgentcoreError, InputError, NotFoundError, RefusedError, SetupError
 from agentcore.runtime.driver import Driver
-from agentcore.runtime.engine import Engine, Listener, WorkReport
+from agentcore.runtime.engine import Engine, Listener
 from agentcore.runtime.ids import checked_run_id
+from agentcore.runtime.scheduling import WorkReport
 from agentcore.runtime.setups import HostTools, Models, Script, Setups
 from agentcore.runtime.triggers import Firing, firings
 from agentcore.runtime.views import Run
@@ -33,16 +34,12 @@ if TYPE_CHECKING:
 
 WorkflowLike = Workflow | str | os.PathLike[str]
 
+DEFAULT_CONCURRENCY = 1_000
 _PAGE = 500
 
 
 class Runtime:
-    """Runs workflows against one store. Use it as `async with Runtime("runs.db") as runtime:`.
-
-    `db` is a file, a PostgreSQL URL, or None to keep nothing on disk. `tools` binds tools by name, from a mapping or
-    from a Python file. `model` overrides the models that workflows name. `concurrency` is how many runs `start` and
-    `work` drive at once. `temporal` (HOST:PORT, or a `Temporal`) has Temporal hand runs to workers.
-    """
+    """The part of `agentcore.Runtime` that runs workflows. That class adds the rest, and explains the arguments."""
 
     def __init__(
         self,
@@ -51,7 +48,7 @@ class Runtime:
         tools: HostTools | str | os.PathLike[str] | None = None,
         model: Models = None,
         base_url: str | None = None,
-        concurrency: int = 1_000,
+        concurrency: int = DEFAULT_CONCURRENCY,
         temporal: "str | Temporal | None" = None,
     ) -> None:
         if concurrency < 1:
@@ -153,9 +150,7 @@ class Runtime:
         return run_id, None
 
     async def _check_join(self, workflow: Workflow, input: Any, run_id: str, caller: str, waits: bool) -> None:
-        if (driver := self.engine.drivers.get(run_id)) is not None:
-            with suppress(Lost):
-                await self.engine.commits.commit(driver.lease)
+        await self.engine.until_stored(run_id)
         summary = await self.store.existing(run_id)
         pinned, run = await self.setups.workflow(summary.binding), (await self.store.load(summary)).run
         if pinned.name != workflow.name or (caller and caller != summary.caller):
@@ -170,9 +165,7 @@ class Runtime:
         """Read a webhook's payload by the workflow's `trigger`. Each item is `started`, `sent` or `ignored`."""
 
         async def fire(firing: Firing) -> str:
-            if (starting := self.engine.drivers.get(firing.run_id)) is not None:
-                with suppress(Lost):
-                    await self.engine.commits.commit(starting.lease)
+            await self.engine.until_stored(firing.run_id)
             if await self.store.summary(firing.run_id) is None:
                 with suppress(InputError, NotFoundError):  # another process got there first
                     await self.start(workflow, firing.input, run_id=firing.run_id)
@@ -239,7 +232,7 @@ class Runtime:
         oldest_first: bool = False,
         **filters: Any,
     ) -> AsyncIterator[RunSummary]:
-        """The same as `runs`, a page at a time."""
+        """The same as `runs`, one by one, so that a long list needs no memory."""
         for name in filters.keys() - RunFilter.__struct_fields__:
             raise InputError(f"Runs have no filter '{name}'.{suggest(name, RunFilter.__struct_fields__)}")
         wanted, condition = RunFilter(**filters), compile_condition(where) if where else None
@@ -356,6 +349,7 @@ class Runtime:
 
 
 def who(by: str | None) -> str:
+    """The name for the record: the one given, or else this process's user."""
     if by is not None:
         return by
     try:

@@ -19,14 +19,13 @@ from agentcore.runtime.ids import now_ms
 from agentcore.runtime.setups import Setup
 from agentcore.scenarios.answers import addressee, spelled_out, without_models
 from agentcore.scenarios.player import SCRIPT, Player
-from agentcore.spec.fields import object_schema
 from agentcore.spec.workflow import McpBinding, ToolSpec
-from agentcore.tools.toolbox import BoundTools, Toolbox
+from agentcore.tools.toolbox import BoundTools, Toolbox, declared_offer
 
 _REFUSABLE = (o.Answer, o.Signal, o.Retry, o.Cancel, o.Acknowledge)
 
 
-class ScriptedEdges:
+class ScriptedSources:
     """Everything scripted is volunteered, in the simulator's order. `ask` and `call` serve only what is live."""
 
     def __init__(self, setup: Setup, events: Sequence[Event]) -> None:
@@ -187,10 +186,3 @@ def _without_time(answer: Any) -> Any:
 def _may_be_scripted(outcome: o.Outcome | None) -> bool:
     by = outcome.owner if isinstance(outcome, o.Claim) else getattr(outcome, "by", SCRIPT)
     return outcome is not None and by.partition(":")[0] == SCRIPT
-
-
-def declared_offer(spec: ToolSpec) -> ToolOffer:
-    if spec.parameters is None:
-        return ToolOffer(spec.name, spec.description, {"type": "object", "properties": {}})
-    chosen = {name: field for name, field in spec.parameters.items() if name not in spec.args}
-    return ToolOffer(spec.name, spec.description, object_schema(chosen))

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -47,6 +47,8 @@ class Fork(msgspec.Struct):
 
 
 class Binding(msgspec.Struct, omit_defaults=True):
+    """What the store keeps of a `Setup`, so that another process can build the same one."""
+
     workflow: str
     folder: str
     models: tuple[str, ...] = ()  # the override's labels
@@ -59,8 +61,8 @@ class Binding(msgspec.Struct, omit_defaults=True):
     fork: Fork | None = None
 
 
-class Edges(Protocol):
-    """Where one run's requests go."""
+class Sources(Protocol):
+    """Where one run's requests go: live models and tools, a script, or a fork's record."""
 
     def ask(self, request: AskModel, memory: dict[Any, Any]) -> Awaitable[Reply | Outage]: ...
 
@@ -111,6 +113,8 @@ class Setup:
 
 
 class Setups:
+    """Builds and keeps the setups of one runtime, from its own models and tools."""
+
     def __init__(
         self, store: Store, model: Models, base_url: str | None, tools: HostTools | str | os.PathLike[str] | None
     ) -> None:
@@ -120,8 +124,8 @@ class Setups:
             raise SetupError("`tools` maps names to functions, as in tools={'pay': pay}, or names a Python file.")
         self._store = store
         self._base_url = base_url
-        self._models = () if model is None else tuple(model) if isinstance(model, list | tuple) else (model,)
-        self._router = Router(self._models, base_url)
+        models = () if model is None else tuple(model) if isinstance(model, list | tuple) else (model,)
+        self._router = Router(models, base_url)
         self._routers: dict[tuple[tuple[str, ...], str | None], Router] = {}
         self._tools_file = str(Path(tools).resolve()) if isinstance(tools, str | os.PathLike) else ""
         self._host: HostTools = public_functions(Path(tools)) if isinstance(tools, str | os.PathLike) else tools or {}
@@ -135,7 +139,7 @@ class Setups:
         """For a run that starts here."""
         setup = None if script else self._fresh.get((workflow.hash, workflow.folder))
         if setup is None:
-            hosted = sorted({name for member in family(workflow) for name in member.tools if name in self._host})
+            hosted = sorted({name for member in workflow.family() for name in member.tools if name in self._host})
             binding = Binding(workflow.hash, str(workflow.folder), hosted=tuple(hosted), tools_file=self._tools_file)
             setup = self._build(workflow, self._with_own_models(msgspec.structs.replace(binding, script=script)), True)
             if not script and not setup.problem:
@@ -186,18 +190,18 @@ class Setups:
             self._workflows[binding_id] = load_pinned(entry, files, binding.folder)
         return self._workflows[binding_id]
 
-    async def edges(self, setup: Setup, run: Run) -> Edges:
+    async def sources(self, setup: Setup, run: Run) -> Sources:
         fork = setup.binding.fork
         if fork is not None and fork.stubbed and setup.binding.script is None:
-            from agentcore.runtime.stubbed import StubbedEdges
+            from agentcore.runtime.stubbed import StubbedSources
 
             original = fork.of + run.id.removeprefix(fork.id)  # a fork's child stands for the original's
-            return StubbedEdges(setup, await self._store.events(original), await self._store.events(run.id))
+            return StubbedSources(setup, await self._store.events(original), await self._store.events(run.id))
         if setup.binding.script is None:
             return setup
-        from agentcore.runtime.scripted import ScriptedEdges
+        from agentcore.runtime.scripted import ScriptedSources
 
-        return ScriptedEdges(setup, await self._store.events(run.id))
+        return ScriptedSources(setup, await self._store.events(run.id))
 
     async def aclose(self) -> None:
         await self._toolbox.aclose()
@@ -239,7 +243,7 @@ class Setups:
         if missing and not stubbed:
             raise SetupError(f"The run began with its program's own {', '.join(missing)}. Pass tools= or --tools.")
         bound = []
-        for member in family(workflow):
+        for member in workflow.family():
             specs = member.tools
             own = {name: tool for name, tool in host.items() if name in binding.hosted or not _in_file(member, name)}
             if binding.script is not None:
@@ -269,10 +273,3 @@ class Setups:
 
 def _in_file(workflow: Workflow, tool: str) -> bool:
     return tool in workflow.tools and workflow.tools[tool].binding is not None
-
-
-def family(workflow: Workflow) -> Iterator[Workflow]:
-    yield workflow
-    children = (step.child.workflow for state in workflow.states.values() for step in state.steps if step.child)
-    for child in dict.fromkeys(children):
-        yield from family(child)

@@ -10,9 +10,9 @@ from agentcore.core import events as e
 from agentcore.core.outcomes import Failure, Halt, Outage, Reply, Result
 from agentcore.core.requests import AskModel, CallTool
 from agentcore.core.run import Call, Run
-from agentcore.runtime.scripted import declared_offer
 from agentcore.runtime.setups import Setup
 from agentcore.spec.workflow import ToolSpec
+from agentcore.tools.toolbox import declared_offer
 
 STUB = "the record"
 
@@ -26,7 +26,7 @@ class _Recorded(Struct):
     known: bool = False  # whether it happened
 
 
-class StubbedEdges:
+class StubbedSources:
     def __init__(self, setup: Setup, original: Iterable[e.Event], own: Iterable[e.Event]) -> None:
         self._setup = setup
         self._unused = list(_calls(original).values())
@@ -102,7 +102,7 @@ def _calls(events: Iterable[e.Event]) -> dict[str, _Recorded]:
             case e.Called():
                 calls.setdefault(event.key, _Recorded(state, event.tool, event.args))
             case e.Contributed() | e.Returned() if event.key:
-                value = event.result if isinstance(event, e.Returned) else {**event.values, **event.appended}
+                value = event.result if isinstance(event, e.Returned) else event.given
                 calls[event.key] = replace(calls[event.key], value=value, failure="", known=True)
             case e.Faltered(kind="refused" | "unsent"):
                 calls[event.key] = replace(calls[event.key], failure=event.reason, known=True)

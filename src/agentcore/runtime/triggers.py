@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from agentcore.errors import InputError
 from agentcore.runtime.ids import checked_run_id, now_ms
 from agentcore.spec.expressions import Expression, ExpressionError
-from agentcore.spec.fields import clean_input, clean_json
+from agentcore.spec.fields import clean_input
 from agentcore.spec.redaction import redact_text
+from agentcore.spec.values import clean_json
 from agentcore.spec.workflow import Workflow
 
 MAX_ITEMS = 10_000

@@ -29,7 +29,7 @@ class Request:
 
 
 class Run:
-    """A run at one moment. `context` leaves out the fields that are absent."""
+    """A run at one moment."""
 
     __slots__ = ("_run", "workflow")
 
@@ -39,18 +39,22 @@ class Run:
 
     @property
     def id(self) -> str:
+        """Unique in its store."""
         return self._run.id
 
     @property
     def version(self) -> str | int:
+        """Of the workflow that it is pinned to."""
         return self.workflow.version
 
     @property
     def status(self) -> Status:
+        """Running, waiting, blocked, finished or cancelled."""
         return status(self._run)
 
     @property
     def state(self) -> str:
+        """The state that it is in, or ended in."""
         return self._run.state
 
     @property
@@ -60,10 +64,12 @@ class Run:
 
     @property
     def input(self) -> Any:
+        """As stored: checked, redacted and with its defaults."""
         return self._run.input
 
     @property
     def context(self) -> dict[str, Any]:
+        """The fields that have a value."""
         return self._run.context
 
     @property
@@ -85,22 +91,27 @@ class Run:
 
     @property
     def caller(self) -> str:
+        """Who started it, or "" if nobody was named."""
         return self._run.origin.caller
 
     @property
     def parent(self) -> str:
+        """The id of the run that started it, or ""."""
         return self._run.origin.parent
 
     @property
     def rejections(self) -> int:
+        """How many answers, results and calls were turned down so far."""
         return self._run.rejections
 
     @property
     def tokens(self) -> int:
+        """Used by models so far, with those of the children that have ended."""
         return self._run.tokens
 
     @property
     def cost_usd(self) -> float:
+        """What those tokens cost, as far as their prices are known."""
         return self._run.cost_usd
 
     @property
@@ -127,13 +138,8 @@ class Run:
 
     def to_json(self) -> dict[str, Any]:
         """The run as `--json` prints it."""
-        plain: dict[str, Any] = {
-            "id": self.id,
-            "version": self.version,
-            "status": self.status.value,
-            "state": self.state,
-        }
-        plain |= {"path": self.path, "context": self.context}
+        plain = {name: getattr(self, name) for name in ("id", "version", "status", "state", "path", "context")}
+        plain["status"] = self.status.value
         more = {
             "reason": self.reason,
             "requests": [

@@ -5,8 +5,9 @@ import time
 from contextlib import suppress
 
 from agentcore.errors import AgentcoreError, StoreError
-from agentcore.runtime.engine import POLL_SECONDS, Engine, WorkReport, log
+from agentcore.runtime.engine import POLL_SECONDS, Engine, log
 from agentcore.runtime.ids import now_ms
+from agentcore.runtime.scheduling import WorkReport
 from agentcore.store.index import RunSummary
 
 _CLAIMS_PER_ROUND = 500
@@ -87,6 +88,5 @@ class Worker:
         except AgentcoreError as error:
             problem = str(error)
             self._unreadable.add(summary.id)
-        if problem and problem not in self._report.skipped.values():
-            self._report.skipped[summary.id] = problem
-            log.info("Run %r, and any like it, is left for another worker: %s", summary.id, problem)
+        if problem:
+            self._report.skip(summary.id, problem)

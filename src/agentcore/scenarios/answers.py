@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from agentcore.spec.workflow import State, Step, Workflow
 
+LongForm = dict[str, Any]  # an answer with its `$` key
+
 
 class Form(NamedTuple):
     sources: frozenset[str]  # who can give it; none if it just happens to the run
@@ -42,7 +44,7 @@ FORMS = {
 }
 
 
-def spelled_out(answer: Any) -> tuple[str, dict[str, Any]]:
+def spelled_out(answer: Any) -> tuple[str, LongForm]:
     """An answer's `$` key, and the answer in its long form."""
     if type(answer) is dict:
         for key in answer:
@@ -51,14 +53,14 @@ def spelled_out(answer: Any) -> tuple[str, dict[str, Any]]:
     return "$answer", {"$answer": answer}
 
 
-def shortened(answer: dict[str, Any]) -> Any:
+def short_form(answer: LongForm) -> Any:
     """The plain value, where the long form adds nothing to it."""
     if answer.keys() == {"$answer"} and spelled_out(answer["$answer"])[1] is not answer["$answer"]:
         return answer["$answer"]
     return answer
 
 
-def addressee(state: State, answer: dict[str, Any]) -> Step | None:
+def addressee(state: State, answer: LongForm) -> Step | None:
     """The step that a long-form answer names, with `for` or through the fields that it gives."""
     value = answer.get("$answer")
     names = (answer["for"],) if "for" in answer else value if type(value) is dict else ()

@@ -8,7 +8,7 @@ from agentcore.scenarios.simulator import Simulation
 
 
 def differences(simulation: Simulation, expect: dict[str, Any]) -> list[str]:
-    """One entry for each thing that is not as expected. None means that the scenario passes."""
+    """One entry for each thing that is not as expected. With no entry, the scenario passes."""
     found = [simulation.error] if simulation.error else []
     outcome = simulation.outcome()
     for key, wanted in expect.items():

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from agentcore.core import events as e
 from agentcore.core.apply import fold
+from agentcore.core.calls import UNUSABLE_RESULT
 from agentcore.core.outcomes import ToolUse, Usage
 from agentcore.core.recorded import decisions
 from agentcore.errors import RefusedError
-from agentcore.scenarios.answers import spelled_out
+from agentcore.scenarios.answers import LongForm, spelled_out
 from agentcore.scenarios.compare import differences
 from agentcore.scenarios.format import Scenario
-from agentcore.scenarios.simulator import Simulation, by_state, expecting, observed, simulate
+from agentcore.scenarios.simulator import Given, Simulation, by_state, expecting, observed, simulate
 from agentcore.spec.durations import format_time
 from agentcore.spec.workflow import Workflow
 
-_Long = dict[str, Any]
 _FAILURES = {"refused": "$error", "unsent": "$unsent", "unknown": "$unknown"}
 
 
@@ -71,13 +70,13 @@ def _shape(event: e.Event) -> object:
     return type(event)
 
 
-def _ways(simulation: Simulation, decision: list[e.Event]) -> Iterator[_Long]:
+def _ways(simulation: Simulation, decision: list[e.Event]) -> Iterator[LongForm]:
     """From the plainest to the most exact."""
     event = decision[0]
     cost = _cost(simulation, getattr(event, "usage", None))
     match event:
         case e.Contributed():
-            yield {"$answer": {**event.values, **event.appended}, **cost}
+            yield {"$answer": event.given, **cost}
         case e.Proposed(calls=[use]):
             yield {"$call": use.tool, "args": use.args, **cost}
             if use.problem:
@@ -118,9 +117,9 @@ def _ways(simulation: Simulation, decision: list[e.Event]) -> Iterator[_Long]:
                     yield {"$wake": True}
 
 
-def _rejected(event: e.Rejected, cost: _Long) -> Iterator[_Long]:
+def _rejected(event: e.Rejected, cost: LongForm) -> Iterator[LongForm]:
     said = {} if event.said is None else {"said": event.said}
-    reason = event.reason.removeprefix("Its result is unusable: ")
+    reason = event.reason.removeprefix(UNUSABLE_RESULT)
     if event.kind != "unusable" and said:
         yield {"$answer": event.said, **cost}
     exact = {"$refusal" if event.spent else "$unusable": reason, **said, **cost}
@@ -129,13 +128,13 @@ def _rejected(event: e.Rejected, cost: _Long) -> Iterator[_Long]:
         yield {**exact, "model": event.by, "last": event.last}
 
 
-def _call(use: ToolUse) -> _Long:
+def _call(use: ToolUse) -> LongForm:
     return {"tool": use.tool, "args": use.args, **({"problem": use.problem} if use.problem else {})}
 
 
-def _cost(simulation: Simulation, usage: Usage | None) -> _Long:
+def _cost(simulation: Simulation, usage: Usage | None) -> LongForm:
     """Only what some budget counts."""
-    policy, origin, cost = simulation.workflow.policy, simulation.run.origin, _Long()
+    policy, origin, cost = simulation.workflow.policy, simulation.run.origin, LongForm()
     if usage is None:
         return cost
     if (tokens := usage.input_tokens + usage.output_tokens) and (policy.max_tokens, origin.max_tokens) != (None, None):
@@ -145,9 +144,9 @@ def _cost(simulation: Simulation, usage: Usage | None) -> _Long:
     return cost
 
 
-def _with_results_inline(given: list[tuple[str, Any, bool]]) -> list[tuple[str, Any, bool]]:
+def _with_results_inline(given: Given) -> Given:
     """A call and its result read best as one answer."""
-    merged: list[tuple[str, Any, bool]] = []
+    merged: Given = []
     for state, answer, _ in given:
         last = merged[-1][1] if merged else {}
         follows_its_call = spelled_out(last)[0] == "$call" and last["$call"] == answer.get("tool")

@@ -9,11 +9,12 @@ from typing import Any
 
 from agentcore.core.pending import status
 from agentcore.scenarios.compare import story
-from agentcore.scenarios.files import read_scenarios, scenarios_beside
+from agentcore.scenarios.files import read_scenarios
+from agentcore.scenarios.finding import scenarios_beside
 from agentcore.scenarios.format import Scenario, write_generated
 from agentcore.scenarios.hints import Hints
 from agentcore.scenarios.invariants import Problem, breach, flaw
-from agentcore.scenarios.simulator import Simulation, by_state
+from agentcore.scenarios.simulator import Given, Simulation, by_state
 from agentcore.scenarios.suite import Coverage
 from agentcore.scenarios.walk import MAX_ANSWERS, Walk
 from agentcore.spec.diagnostics import WorkflowError
@@ -24,8 +25,6 @@ MAX_FAILURES = 10
 _RAISED = "raised"
 _SAVED_SUFFIX = ".fuzz.test.yaml"
 _SHRINK_ANSWERS = 50_000  # played while shrinking one failure
-
-_Given = list[tuple[str, Any, bool]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +109,7 @@ class _Shrinker:
             pass
         return self._best
 
-    def _candidates(self) -> Iterator[tuple[Scenario, _Given]]:
+    def _candidates(self) -> Iterator[tuple[Scenario, Given]]:
         opening, given = self._best.opening, [entry for entry in self._best.given if not entry[2]]
         for size in dict.fromkeys((len(given) // 2, len(given) // 4, 4, 3, 2, 1)):
             for start in range(0, len(given) - size + 1, size if size > 4 else 1) if size else ():
@@ -122,7 +121,7 @@ class _Shrinker:
                 for value in _simpler(answer.get(key)):
                     yield opening, [*given[:position], (state, {**answer, key: value}, False), *given[position + 1 :]]
 
-    def _improves(self, opening: Scenario, given: _Given) -> bool:
+    def _improves(self, opening: Scenario, given: Given) -> bool:
         self._budget -= len(given) + 1
         if self._budget <= 0:
             return False

@@ -12,7 +12,8 @@ from typing import Any
 
 from agentcore.scenarios.hints import Hints
 from agentcore.spec.durations import format_time
-from agentcore.spec.fields import Field, Invalid
+from agentcore.spec.fields import Field
+from agentcore.spec.values import Invalid
 
 # Each is given only where it must be hidden, so finding one in a journal proves a leak.
 SECRETS = {

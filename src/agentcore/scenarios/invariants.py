@@ -16,7 +16,7 @@ from agentcore.errors import AgentcoreError
 from agentcore.scenarios.garbage import SECRETS
 from agentcore.scenarios.simulator import Simulation
 from agentcore.spec.expressions import Expression, ExpressionError
-from agentcore.spec.fields import Invalid
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import Workflow
 
 _JOURNAL = msgspec.json.Decoder(list[e.Event])

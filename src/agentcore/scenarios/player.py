@@ -8,18 +8,17 @@ from agentcore.core.agents import has_the_word
 from agentcore.core.children import are_withdrawn
 from agentcore.core.orders import open_to_people
 from agentcore.core.pending import pending, wake_at
-from agentcore.core.requests import CallTool, RunChild
+from agentcore.core.requests import WITHDRAWN, CallTool, RunChild
 from agentcore.core.run import Question, Run
 from agentcore.core.validator import by_name
 from agentcore.errors import InputError
-from agentcore.scenarios.answers import FORMS, addressee, spelled_out
+from agentcore.scenarios.answers import FORMS, LongForm, addressee, spelled_out
 from agentcore.spec.durations import parse_duration_ms, parse_time_ms
 from agentcore.spec.workflow import State, Workflow
 
 SCRIPT = "script"  # the `by` of what a script says
 
 _FAILURES: dict[str, o.FailureKind] = {"$error": "refused", "$unsent": "unsent", "$unknown": "unknown"}
-_Long = dict[str, Any]
 
 
 class Player:
@@ -52,7 +51,7 @@ class Player:
     def is_for_a_source(self, kind: str) -> bool:
         return bool(FORMS[kind].sources) and not (kind == "$timeout" and self.state.timeout)
 
-    def hearer(self, kind: str, answer: _Long) -> Question | None:
+    def hearer(self, kind: str, answer: LongForm) -> Question | None:
         """The source that an answer comes from: the one it names, or else the first that could give it."""
         run, state, sources = self.run, self.state, FORMS[kind].sources
         named = addressee(state, answer) if state.parallel or "for" in answer or self.is_leaving() else None
@@ -69,21 +68,21 @@ class Player:
                 return question
         return None
 
-    def by_itself(self) -> _Long | None:
+    def by_itself(self) -> LongForm | None:
         """What happens when the script has nothing to say: withdrawn work is dropped, and a delay runs out."""
         run = self.run
         if run.questions and self.is_leaving():
             for request in pending(self.workflow, run):
                 if isinstance(request, CallTool) and request.withdrawn:
                     question = next(q for q in run.questions.values() if q.call and q.call.key == request.id)
-                    return self.addressed({"$unsent": "The call was withdrawn before it began."}, question)
+                    return self.addressed({"$unsent": WITHDRAWN}, question)
                 if isinstance(request, RunChild) and request.withdrawn:
                     return self.addressed({"$error": "The child run was cancelled."}, run.questions[request.request])
         if wake_at(run) and (run.delayed is not None or any(question.until for question in run.questions.values())):
             return {"$wake": True}
         return None
 
-    def addressed(self, answer: _Long, question: Question) -> _Long:
+    def addressed(self, answer: LongForm, question: Question) -> LongForm:
         """A long-form answer, with a `for` if it would otherwise go to another source."""
         if self.hearer(spelled_out(answer)[0], answer) is question:
             return answer
@@ -136,7 +135,7 @@ class Player:
                 return not run.ended
         return True
 
-    def _happened(self, kind: str, answer: _Long) -> Iterator[o.Outcome]:
+    def _happened(self, kind: str, answer: LongForm) -> Iterator[o.Outcome]:
         run = self.run
         if "at" in answer:
             self.now = parse_time_ms(answer["at"])
@@ -173,7 +172,7 @@ class Player:
             self.now = max(self.now, due_at)
             yield o.Tick()
 
-    def _answered(self, kind: str, answer: _Long, question: Question) -> Iterator[o.Outcome]:
+    def _answered(self, kind: str, answer: LongForm, question: Question) -> Iterator[o.Outcome]:
         if "at" in answer:
             self.now = parse_time_ms(answer["at"])
         if question.call is not None:
@@ -187,7 +186,7 @@ class Player:
         else:
             yield from self._from_children(kind, answer, question)
 
-    def _from_agent(self, kind: str, answer: _Long, question: Question) -> Iterator[o.Outcome]:
+    def _from_agent(self, kind: str, answer: LongForm, question: Question) -> Iterator[o.Outcome]:
         if kind in ("$error", "$timeout", "$outage"):
             reason = "The model timed out." if kind == "$timeout" else answer[kind]
             yield o.Outage(question.id, reason, permanent=answer.get("permanent", False))
@@ -211,10 +210,9 @@ class Player:
         if "result" in answer and question.call is not None and question.call.flying:
             yield o.Result(question.call.key, answer["result"], selected=True, by=SCRIPT)
 
-    def _reply(self, answer: _Long, question: Question) -> o.Reply:
+    def _reply(self, answer: LongForm, question: Question) -> o.Reply:
         """As in a live run, each model of the nearest list has its own attempts."""
-        workflow = self.workflow
-        models = self.state.models or workflow.agents[question.name].models or workflow.policy.models
+        models = self.workflow.models_for(self.state, question.name)
         labels = [SCRIPT] if question.external or len(models) < 2 else [f"{SCRIPT}:{model}" for model in models]
         left = [label for label in labels if label not in question.spent] or labels[-1:]
         by = f"{SCRIPT}:{answer['model']}" if "model" in answer else left[0]
@@ -223,7 +221,7 @@ class Player:
             reply.usage = o.Usage(answer.get("tokens", 0), cost_usd=float(answer.get("costUsd", 0)))
         return reply
 
-    def _from_children(self, kind: str, answer: _Long, question: Question) -> Iterator[o.Outcome]:
+    def _from_children(self, kind: str, answer: LongForm, question: Question) -> Iterator[o.Outcome]:
         children, step = question.children, self.state.steps[question.step]
         assert children is not None and step.child is not None
         tokens, cost_usd = answer.get("tokens", 0), float(answer.get("costUsd", 0))
@@ -247,7 +245,7 @@ class Player:
             yield o.ChildEnded(question.id, index, value, problem, tokens, cost_usd)
 
 
-def _from_tool(kind: str, answer: _Long, key: str) -> o.Result | o.Failure:
+def _from_tool(kind: str, answer: LongForm, key: str) -> o.Result | o.Failure:
     if kind == "$timeout":
         return o.Failure(key, "unknown", "The call timed out.", SCRIPT)
     if kind in _FAILURES:

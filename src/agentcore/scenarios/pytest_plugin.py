@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.lower().endswith((".test.yaml", ".test.yml")):
         return None
-    from agentcore.scenarios.files import holds_scenarios
+    from agentcore.scenarios.finding import holds_scenarios
 
     return ScenarioFile.from_parent(parent, path=file_path) if holds_scenarios(file_path) else None
 

@@ -14,12 +14,13 @@ from agentcore.core.pending import status
 from agentcore.core.reducer import decide, start
 from agentcore.core.run import Run
 from agentcore.errors import InputError, RefusedError
-from agentcore.scenarios.answers import shortened, spelled_out
+from agentcore.scenarios.answers import short_form, spelled_out
 from agentcore.scenarios.format import Scenario
 from agentcore.scenarios.player import Player
 from agentcore.spec.durations import parse_time_ms
 from agentcore.spec.workflow import Workflow
 
+Given = list[tuple[str, Any, bool]]  # for each answer: the state, the answer, and whether it came by itself
 DEFAULT_NOW = parse_time_ms("2027-01-04T09:00:00Z")
 
 
@@ -36,7 +37,7 @@ class Simulation(Player):
         super().__init__(workflow, run, now)
         self.error = ""  # why the script does not fit the run
         self.refusals: list[str] = []  # of people's answers, events and orders, which leave no trace in a journal
-        self.given: list[tuple[str, Any, bool]] = []  # the state, the answer, and whether it came by itself
+        self.given: Given = []
         self.opening = opening
 
     def give(self, answer: Any, by_itself: bool = False) -> bool:
@@ -69,7 +70,7 @@ class Simulation(Player):
     @property
     def edges(self) -> list[tuple[str, int]]:
         """Each edge taken, in order: its state, and its index in that state's `edges`."""
-        return list(edges_taken(self.events))
+        return list(_edges_taken(self.events))
 
     def outcome(self) -> dict[str, Any]:
         return {**observed(self.run, self.events), "rejections": self.run.rejections + len(self.refusals)}
@@ -113,14 +114,14 @@ def expecting(outcome: dict[str, Any]) -> dict[str, Any]:
     return deepcopy({key: value for key, value in kept.items() if value})
 
 
-def by_state(given: list[tuple[str, Any, bool]]) -> dict[str, list[Any]]:
+def by_state(given: Given) -> dict[str, list[Any]]:
     answers: dict[str, list[Any]] = {}
     for state, answer, _ in given:
-        answers.setdefault(state, []).append(shortened(spelled_out(answer)[1]))
+        answers.setdefault(state, []).append(short_form(spelled_out(answer)[1]))
     return answers
 
 
-def edges_taken(events: list[Event]) -> Iterator[tuple[str, int]]:
+def _edges_taken(events: list[Event]) -> Iterator[tuple[str, int]]:
     state = ""
     for event in events:
         if type(event) is Moved:

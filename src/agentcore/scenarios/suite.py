@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 from agentcore.errors import InputError
 from agentcore.scenarios.compare import differences, story
-from agentcore.scenarios.files import find_scenario_files, read_scenarios
+from agentcore.scenarios.files import read_scenarios
+from agentcore.scenarios.finding import find_scenario_files
 from agentcore.scenarios.format import Scenario
 from agentcore.scenarios.simulator import simulate
 from agentcore.spec.diagnostics import Place

@@ -11,7 +11,7 @@ from agentcore.core.orders import failed_step
 from agentcore.core.run import Question
 from agentcore.core.validator import Rejection, check
 from agentcore.errors import InputError
-from agentcore.scenarios.answers import addressee, spelled_out
+from agentcore.scenarios.answers import LongForm, addressee, spelled_out
 from agentcore.scenarios.format import Scenario
 from agentcore.scenarios.garbage import INJECTIONS, Garbage
 from agentcore.scenarios.hints import Hints, arguments_read
@@ -23,8 +23,6 @@ MAX_ANSWERS = 50_000
 _PATIENCE = 120  # answers, after which people and other systems fall silent and the run must come to rest by itself
 _HOSTILITY = (0.0, 0.05, 0.2, 0.2, 0.5, 0.9)  # calm runs reach deep states, and wild ones spend budgets
 _TRIES = 8
-
-_Long = dict[str, Any]
 
 
 class Walk:
@@ -78,10 +76,10 @@ class Walk:
     def _chance(self, probability: float) -> bool:
         return self._random.random() < probability
 
-    def _mishap(self) -> _Long:
+    def _mishap(self) -> LongForm:
         """Something that happens to a run, whatever it is asking."""
         state, choice = self.simulation.state, self._random.choice
-        mishaps: list[_Long] = [{"$wait": choice(("1s", "1m", "1h", "2d"))}, {"$crash": True}]
+        mishaps: list[LongForm] = [{"$wait": choice(("1s", "1m", "1h", "2d"))}, {"$crash": True}]
         mishaps += [{"$timeout": True}] * 4 * bool(state.timeout)
         mishaps += [{"$deadline": True}] * bool(self.simulation.run.deadline_at)
         mishaps += [{"$cancel": True}] * self._chance(0.3)
@@ -92,7 +90,7 @@ class Walk:
             mishaps += [{"$event": name, **({"payload": self._fields(taker)} if taker else {})}] * 4
         return choice(mishaps)
 
-    def _retry(self) -> _Long:
+    def _retry(self) -> LongForm:
         run, state = self.simulation.run, self.simulation.state
         if (question := unresolved(run)) is not None:
             verdicts = [{"happened": True, "result": self._result(question)}, {"happened": False}, {}]
@@ -101,7 +99,7 @@ class Walk:
             return {"$retry": True, "values": self._accepted(step)}
         return {"$retry": True}
 
-    def _answer(self, question: Question) -> _Long:
+    def _answer(self, question: Question) -> LongForm:
         step, hostile = self.simulation.state.steps[question.step], self._chance(self._hostility)
         if question.call is not None:
             if hostile and self._chance(0.6):
@@ -115,7 +113,7 @@ class Walk:
             return self._from_child(step, question.children.running, hostile)
         return {"$answer": self._spoiled(step) if hostile else self._accepted(step)}
 
-    def _from_model(self, step: Step, hostile: bool) -> _Long:
+    def _from_model(self, step: Step, hostile: bool) -> LongForm:
         state, policy, choice = self.simulation.state, self._workflow.policy, self._random.choice
         if not hostile:
             calls = state.tools and self._chance(0.45)
@@ -137,7 +135,7 @@ class Walk:
             answer["costUsd"] = policy.max_cost_usd / choice((1, 3))
         return answer
 
-    def _call(self, name: str, spoil: bool = False) -> _Long:
+    def _call(self, name: str, spoil: bool = False) -> LongForm:
         tool = self._workflow.tools.get(name)
         args = self._arguments(tool) if tool else {}
         if spoil and tool is not None and self._chance(0.6):
@@ -149,7 +147,7 @@ class Walk:
     def _arguments(self, tool: ToolSpec) -> dict[str, Any]:
         if tool.parameters is None:
             return {name: self._garbage.untyped(name) for name in arguments_read(tool)}
-        return self._garbage.members({name: field for name, field in tool.parameters.items() if name not in tool.args})
+        return self._garbage.members(tool.open_parameters)
 
     def _result(self, question: Question) -> Any:
         assert question.call is not None
@@ -159,7 +157,7 @@ class Walk:
         written = {name: self._garbage.valid(field, name) for name, field in tool.writes.items() if self._chance(0.8)}
         return {"text": self._garbage.secret(tool.redact) or self._random.choice(INJECTIONS), **written}
 
-    def _tool_trouble(self, question: Question, step: Step) -> _Long:
+    def _tool_trouble(self, question: Question, step: Step) -> LongForm:
         if self._chance(0.6):
             secret = self._garbage.secret(self._workflow.redact)
             return {self._random.choice(("$error", "$unknown", "$unknown", "$unsent")): f"It broke. {secret}".strip()}
@@ -167,7 +165,7 @@ class Walk:
             return {"$result": self._garbage.junk()}
         return {"$answer": self._spoiled(step)}
 
-    def _from_child(self, step: Step, running: list[int], hostile: bool) -> _Long:
+    def _from_child(self, step: Step, running: list[int], hostile: bool) -> LongForm:
         ((name, field),), index = step.writable.items(), self._random.choice(running)
         assert step.child is not None
         if hostile and self._chance(0.5):

@@ -1,0 +1,1 @@
+"""YAML to a compiled `Workflow`. Start reading at `workflow`, then `loader`."""

@@ -29,9 +29,9 @@ def outcomes(node: Node) -> Iterator[Node]:
             yield node
 
 
-def path_of(node: Node) -> str:
+def _path_of(node: Node) -> str:
     if isinstance(node, Select):
-        return f"{path_of(node.operand)}.{node.field}"
+        return f"{_path_of(node.operand)}.{node.field}"
     return node.name if isinstance(node, Name) else "the value"
 
 
@@ -54,7 +54,7 @@ class Survey:
         if isinstance(node, Select):
             owner = self._field(node.operand, bound)
             if owner and owner.type == "object" and node.field not in owner.fields:
-                self.problems.append(unknown_member(path_of(node.operand), node.field, owner))
+                self.problems.append(unknown_member(_path_of(node.operand), node.field, owner))
         if read := self._read(node, bound):
             self.reads[read] = sized and self.reads.get(read, True)
         elif isinstance(node, Comprehension):
@@ -96,7 +96,7 @@ class Survey:
             case Call("_<_" | "_<=_" | "_>_" | "_>=_", sides):
                 for side in sides:
                     if (field := self._field(side, bound)) and field.type == "enum":
-                        problem = f"{path_of(side)} is an enum, and would be ordered by the alphabet."
+                        problem = f"{_path_of(side)} is an enum, and would be ordered by the alphabet."
                         self.problems.append(f"{problem} List the values that you mean: in ['a', 'b'].")
             case Call("matches", (*_, Literal(str(pattern)))):
                 try:
@@ -114,4 +114,4 @@ class Survey:
         for other in others:
             if isinstance(other, Literal) and isinstance(other.value, str) and other.value not in field.values:
                 hint = suggest_or_list(other.value, field.values) if other.value else " Test for no value with has()."
-                self.problems.append(f"{other.value!r} is not a value of {path_of(subject)}.{hint}")
+                self.problems.append(f"{other.value!r} is not a value of {_path_of(subject)}.{hint}")

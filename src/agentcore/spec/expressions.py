@@ -13,29 +13,13 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from agentcore.errors import AgentcoreError, InputError
 from agentcore.spec.celsurvey import Read, Survey
-from agentcore.spec.celtree import Call, Comprehension, ListOf, Literal, MapOf, Name, Node, Select, read_tree
+from agentcore.spec.celtree import Name, Node, Select, read_tree
 from agentcore.spec.celtypes import MIXED_NUMBERS, Scope, reasons, untyped_environment
 from agentcore.spec.diagnostics import NOWHERE, Place
 from agentcore.spec.durations import parse_time_ms
 from agentcore.spec.fields import Field
 from agentcore.spec.limits import MAX_EXPRESSION_CHARS, MAX_EXPRESSION_DEPTH
 from agentcore.spec.values import Invalid, clean_json, describe
-
-__all__ = [
-    "Call",
-    "Comprehension",
-    "Expression",
-    "ExpressionError",
-    "ListOf",
-    "Literal",
-    "MapOf",
-    "Name",
-    "Node",
-    "Scope",
-    "Select",
-    "compile_condition",
-    "compile_expression",
-]
 
 Extra = Mapping[str, Any] | None
 _Evaluate = Callable[[Mapping[str, Any], Any, int, Extra], Any]

@@ -20,8 +20,6 @@ from agentcore.spec.limits import MAX_INPUT_BYTES
 from agentcore.spec.redaction import redact_text, redact_value
 from agentcore.spec.values import MAX_INT, MIN_INT, Invalid, clean_json, describe, quote
 
-__all__ = ["Field", "FieldType", "Invalid", "clean_input", "clean_json", "compile_pattern", "fold", "object_schema"]
-
 FieldType = Literal["string", "enum", "int", "number", "boolean", "timestamp", "json", "list", "object", "map"]
 _Check = Callable[[Any], Any]
 _REDACTION_ROUNDS = 8
@@ -107,7 +105,7 @@ def _input_members(fields: Mapping[str, Field], value: Mapping[Any, Any]) -> dic
     return cleaned
 
 
-def fold(text: str) -> str:
+def enum_key(text: str) -> str:
     """The form in which two spellings of an enum value are equal."""
     return " ".join(text.casefold().replace("-", " ").replace("_", " ").split())
 
@@ -185,10 +183,10 @@ def _string(field: Field) -> _Check:
 
 
 def _enum(field: Field) -> _Check:
-    folded = {fold(value): value for value in field.values}
+    folded = {enum_key(value): value for value in field.values}
 
     def check(value: Any) -> str:
-        if type(value) is str and (match := folded.get(fold(value))) is not None:
+        if type(value) is str and (match := folded.get(enum_key(value))) is not None:
             return match
         raise _expected(field, f"one of {', '.join(field.values)}", value)
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 from agentcore.spec.document import EdgeKeys, OnKeys, StateKeys, TimeoutKeys, TransitionKeys
-from agentcore.spec.fields import Field, Invalid
+from agentcore.spec.fields import Field
 from agentcore.spec.reading import BOOLEAN, Reading
 from agentcore.spec.shapes import KeyPath
+from agentcore.spec.values import Invalid
 from agentcore.spec.workflow import Edge, EdgeKind, Write
 
 _Entry = tuple[EdgeKind, KeyPath, EdgeKeys]

@@ -6,13 +6,13 @@ from typing import Any
 
 from agentcore.errors import InputError
 from agentcore.spec.document import FieldKeys
-from agentcore.spec.fields import Field, Invalid, compile_pattern, fold
+from agentcore.spec.fields import Field, compile_pattern, enum_key
 from agentcore.spec.keytypes import field_name_problem
 from agentcore.spec.limits import MAX_FIELD_DEPTH
 from agentcore.spec.reading import Reading
 from agentcore.spec.redaction import known_kinds
 from agentcore.spec.shapes import KeyPath
-from agentcore.spec.values import quote
+from agentcore.spec.values import Invalid, quote
 
 _TYPES_BY_KEY = {
     "values": ("enum",),
@@ -121,12 +121,12 @@ def _check_keys(reading: Reading, path: KeyPath, keys: FieldKeys) -> None:
         reading.report(path, "An enum needs `values`.")
     seen: dict[str, str] = {}
     for index, value in enumerate(keys.values):
-        if not fold(value) or not value.isprintable():
+        if not enum_key(value) or not value.isprintable():
             reading.report((*path, "values", index), "An enum value must be visible text on one line.")
-        elif fold(value) in seen:
-            message = f"{quote(value)} repeats {quote(seen[fold(value)])}."
+        elif enum_key(value) in seen:
+            message = f"{quote(value)} repeats {quote(seen[enum_key(value)])}."
             reading.report((*path, "values", index), message, "Letter case, - and _ do not tell values apart.")
-        seen[fold(value)] = value
+        seen[enum_key(value)] = value
 
 
 def _pattern(reading: Reading, path: KeyPath, pattern: str | None) -> str | None:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from agentcore.spec.celtypes import Scope
 from agentcore.spec.document import PropertyKeys
-from agentcore.spec.expressions import Scope
 from agentcore.spec.fields import Field
 from agentcore.spec.reading import BOOLEAN, LIST, Reading
 from agentcore.spec.shapes import KeyPath

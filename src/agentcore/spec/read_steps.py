@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agentcore.spec.celtypes import Scope
 from agentcore.spec.document import RequirementKeys, SourceKeys, StateKeys
-from agentcore.spec.expressions import Expression, Scope
+from agentcore.spec.expressions import Expression
 from agentcore.spec.fields import Field, object_schema
 from agentcore.spec.read_agents import resolve_agent
 from agentcore.spec.reading import LIST, Reading, run_variables

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from agentcore.spec.celtypes import Scope
 from agentcore.spec.diagnostics import nearest
 from agentcore.spec.document import CommandKeys, McpKeys, ToolKeys
-from agentcore.spec.expressions import Scope
 from agentcore.spec.fields import Field
 from agentcore.spec.keytypes import field_name_problem
 from agentcore.spec.read_connections import check_url, read_environment, read_headers

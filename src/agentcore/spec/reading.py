@@ -4,14 +4,16 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from agentcore.spec.celsurvey import outcomes
+from agentcore.spec.celtree import Literal
+from agentcore.spec.celtypes import Scope
 from agentcore.spec.diagnostics import Diagnostic, Place, suggest_or_list
 from agentcore.spec.document import RuleKeys, WorkflowKeys
-from agentcore.spec.expressions import TIME, Expression, ExpressionError, Literal, Scope, compile_expression
-from agentcore.spec.fields import Field, Invalid
+from agentcore.spec.expressions import TIME, Expression, ExpressionError, compile_expression
+from agentcore.spec.fields import Field
 from agentcore.spec.keytypes import as_cel
 from agentcore.spec.limits import MAX_DIAGNOSTICS
 from agentcore.spec.shapes import KeyPath
-from agentcore.spec.values import quote
+from agentcore.spec.values import Invalid, quote
 from agentcore.spec.workflow import Rule
 from agentcore.spec.yamltext import Parsed
 

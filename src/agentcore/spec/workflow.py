@@ -5,7 +5,8 @@ Names are resolved, defaults are filled in and expressions are compiled, so no r
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -176,6 +177,11 @@ class ToolSpec:
     properties: tuple[Property, ...]  # those that a call can break
     place: Place
 
+    @property
+    def open_parameters(self) -> dict[str, Field]:
+        """The declared parameters that a model chooses: those that `args` does not fill."""
+        return {name: field for name, field in (self.parameters or {}).items() if name not in self.args}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Agent:
@@ -194,7 +200,7 @@ class ModelSpec:
     name: str
     use: str
     base_url: str | None = None
-    api_key: str | None = None  # always "${NAME}"
+    api_key: str | None = dataclasses.field(default=None, repr=False)  # "${NAME}", or a key given in Python
     timeout_ms: int | None = None
     max_tokens: int | None = None
     max_concurrency: int | None = None
@@ -256,6 +262,17 @@ class Workflow:
     entry: str  # this file's key in `files`
     files: Mapping[str, str]  # the text of this file and its children, by path from `folder`
     folder: Path  # absolute; relative paths start here
+
+    def family(self) -> Iterator[Workflow]:
+        """This workflow, then its children and theirs."""
+        yield self
+        children = (step.child.workflow for state in self.states.values() for step in state.steps if step.child)
+        for child in dict.fromkeys(children):
+            yield from child.family()
+
+    def models_for(self, state: State, agent: str) -> tuple[str, ...]:
+        """The nearest list of models: the state's, the agent's or the policy's."""
+        return state.models or self.agents[agent].models or self.policy.models
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name} version {self.version}>"

@@ -14,7 +14,10 @@ _VOLATILE_BACKLOG = 256
 
 
 class Commits:
-    """In memory there is nothing to wait for, so writes are put off until something reads or enough have gathered."""
+    """In memory there is nothing to wait for, so writes are put off until something reads or enough have gathered.
+
+    A run that ends there with nothing written is `Shelved`, and stays so until something reads.
+    """
 
     def __init__(self, database: Database) -> None:
         self.leases = 0  # held by this process

@@ -23,9 +23,8 @@ SNAPSHOT = (
     " ON CONFLICT (run) DO UPDATE SET shape = excluded.shape, body = excluded.body"
 )
 # A snapshot from a version whose run state has other fields is ignored, and the journal is folded instead.
-SHAPE = hashlib.sha256(repr([kind.__struct_fields__ for kind in (Run, Question, Call, Children)]).encode()).hexdigest()[
-    :8
-]
+_FIELDS = [kind.__struct_fields__ for kind in (Run, Question, Call, Children)]
+SHAPE = hashlib.sha256(repr(_FIELDS).encode()).hexdigest()[:8]
 
 _EVENTS_PER_SNAPSHOT = 200  # for runs that stay long in one state
 _SIMPLY_RUNNING = (Status.RUNNING.value, None, "", "", "")
@@ -73,6 +72,8 @@ class Loaded(msgspec.Struct, gc=False):
 
 
 class Lease:
+    """Gathers what its driver records, until `Commits` takes that as one `Write`."""
+
     __slots__ = (
         "_loaded", "_stands", "_unsaved", "_untallied", "also", "error", "has_mail", "held", "owner", "run",
         "waiters", "wake_at", "workflow",

@@ -26,6 +26,8 @@ _Names = TypeVar("_Names", bound=StrEnum)
 
 
 class State(StrEnum):
+    """The states of the packaged workflow."""
+
     NEW = "new"
     CATEGORIZED = "categorized"
     ROUTED = "routed"
@@ -34,6 +36,8 @@ class State(StrEnum):
 
 
 class Category(StrEnum):
+    """What a ticket is about."""
+
     BILLING = "billing"
     TECHNICAL = "technical"
     ACCOUNT = "account"
@@ -42,6 +46,8 @@ class Category(StrEnum):
 
 
 class Priority(StrEnum):
+    """How soon a ticket needs an answer."""
+
     LOW = "low"
     NORMAL = "normal"
     HIGH = "high"
@@ -50,6 +56,8 @@ class Priority(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
+    """What a customer wrote."""
+
     id: str
     subject: str
     body: str

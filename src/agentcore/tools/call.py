@@ -55,6 +55,7 @@ class ToolCall:
 
     @property
     def run_id(self) -> str:
+        """The id of the run that is calling."""
         return self._request.run.id
 
     @property
@@ -69,6 +70,7 @@ class ToolCall:
 
     @property
     def input(self) -> Any:
+        """The run's input."""
         value = self._request.run.input
         return ReadOnly(value) if type(value) is dict else copied(value)
 

@@ -12,9 +12,10 @@ import msgspec
 
 from agentcore.core.outcomes import FailureKind
 from agentcore.errors import SetupError
+from agentcore.spec.silence import silence
 from agentcore.spec.workflow import HttpBinding, ToolSpec
 from agentcore.tools.adapter import CallError, Unfit
-from agentcore.tools.service import Attempt, TemplateService, Unusable, http_loggers, silence
+from agentcore.tools.service import Attempt, TemplateService, Unusable, http_loggers
 from agentcore.tools.settings import KEY_PLACEHOLDER, SLOT, as_text, fill
 
 MAX_REDIRECTS = 5

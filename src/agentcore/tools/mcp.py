@@ -13,11 +13,12 @@ from referencing import Registry
 from agentcore.errors import SetupError
 from agentcore.spec.diagnostics import suggest_or_list
 from agentcore.spec.secrets import Secrets
+from agentcore.spec.silence import silenced
 from agentcore.spec.workflow import McpBinding, ToolSpec, Workflow
 from agentcore.tools.adapter import CallError, Unfit
 from agentcore.tools.http import checked_url, filled_headers, json_or_text
 from agentcore.tools.mcp_sessions import Server, Session, Sessions
-from agentcore.tools.service import Attempt, Service, cause_of, silenced
+from agentcore.tools.service import Attempt, Service, cause_of
 from agentcore.tools.settings import as_text, fill
 
 KEY_IN_META = "agentcore/key"

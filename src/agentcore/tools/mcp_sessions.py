@@ -19,8 +19,9 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from agentcore.spec.silence import silence
 from agentcore.tools.adapter import CallError
-from agentcore.tools.service import cause_of, http_loggers, silence
+from agentcore.tools.service import cause_of, http_loggers
 
 MAX_EVENT_BYTES = 16_000_000
 MAX_LISTING_PAGES = 100

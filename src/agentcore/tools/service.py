@@ -1,18 +1,16 @@
 """What tools outside this process share: a queue, a time-out, masking, and the line between `unsent` and `unknown`."""
 
 import asyncio
-import contextlib
-import logging
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from agentcore.core.outcomes import Failure, Result
-from agentcore.core.requests import CallTool
+from agentcore.core.requests import WITHDRAWN, CallTool
 from agentcore.spec.fields import Field, object_schema
 from agentcore.spec.secrets import Secrets
+from agentcore.spec.silence import silenced
 from agentcore.spec.workflow import ToolSpec
 from agentcore.tools.adapter import Adapter, CallError, Unfit, failure, result
 from agentcore.tools.settings import KEY_PLACEHOLDER, as_text, names_in, settings_of
@@ -20,31 +18,10 @@ from agentcore.tools.settings import KEY_PLACEHOLDER, as_text, names_in, setting
 DEFAULT_TIMEOUT_SECONDS = 60.0
 MAX_CALLS_AT_ONCE = 64  # of one tool
 
-_in_call: ContextVar[bool] = ContextVar("agentcore_in_tool_call", default=False)
-
-
-def _outside_calls(record: logging.LogRecord) -> bool:
-    return not _in_call.get()
-
-
-def silence(loggers: Iterable[str]) -> None:
-    """Client libraries log URLs, headers and bodies. These are dropped during our calls, and only then."""
-    for name in loggers:
-        logging.getLogger(name).addFilter(_outside_calls)
-
 
 def http_loggers(version: str = "") -> list[str]:
     parts = ("connection", "http11", "http2", "proxy", "socks")
     return [f"httpx{version}", *(f"httpcore{version}.{part}" for part in parts)]
-
-
-@contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    token = _in_call.set(True)
-    try:
-        yield
-    finally:
-        _in_call.reset(token)
 
 
 def cause_of(error: BaseException) -> str:
@@ -80,7 +57,7 @@ class Service(Adapter):
     async def call(self, request: CallTool) -> Result | Failure:
         async with self._slots:
             if request.withdrawn:
-                return Failure(request.id, "unsent", "The call was withdrawn before it began.")
+                return Failure(request.id, "unsent", WITHDRAWN)
             attempt = Attempt(request, Secrets(self.variables))
             try:
                 with silenced():

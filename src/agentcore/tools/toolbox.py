@@ -67,11 +67,17 @@ class BoundTools:
             return ToolUse(use.tool, use.args, str(error))
 
 
+def declared_offer(spec: ToolSpec) -> ToolOffer:
+    """A tool that is not bound, as far as the file describes it."""
+    schema = {"type": "object", "properties": {}} if spec.parameters is None else object_schema(spec.open_parameters)
+    return ToolOffer(spec.name, spec.description, schema)
+
+
 async def _offer(adapter: Adapter) -> ToolOffer:
     spec = adapter.spec
     description, schema = await adapter.describe()
     if spec.parameters is not None:
-        schema = object_schema({name: field for name, field in spec.parameters.items() if name not in spec.args})
+        schema = object_schema(spec.open_parameters)
     return ToolOffer(spec.name, spec.description or description, schema)
 
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from agentcore.errors import SetupError
 
 if TYPE_CHECKING:
-    from agentcore.runtime.engine import Engine, Scheduler
+    from agentcore.runtime.engine import Engine
+    from agentcore.runtime.scheduling import Scheduler
 
 _SWITCH = {"": None, "true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 

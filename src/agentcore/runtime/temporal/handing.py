@@ -17,8 +17,9 @@ from temporalio.service import RPCError
 from agentcore.core.budgets import SUSPECT_CRASHES
 from agentcore.errors import AgentcoreError
 from agentcore.runtime.driver import Driver
-from agentcore.runtime.engine import POLL_SECONDS, RECORDER, Engine, WorkReport, log
+from agentcore.runtime.engine import POLL_SECONDS, RECORDER, Engine, log
 from agentcore.runtime.ids import now_ms
+from agentcore.runtime.scheduling import WorkReport, is_due
 from agentcore.runtime.temporal.loop import ACTIVITY, DECLINED, FAILED, HEARTBEAT_TIMEOUT, Answer
 from agentcore.store.index import RunSummary
 from agentcore.store.lease import Lost
@@ -59,9 +60,8 @@ class Handing:
             problem = (await self._engine.setups.stored(summary.binding)).problem
         except AgentcoreError as error:
             problem = str(error)
-        if problem and problem not in self.report.skipped.values():
-            self.report.skipped[summary.id] = problem
-            log.info("Run %r, and any like it, is left for another worker: %s", summary.id, problem)
+        if problem:
+            self.report.skip(summary.id, problem)
         return not problem
 
     async def _carry(self, run_id: str, take_over: bool) -> Answer:
@@ -79,9 +79,10 @@ class Handing:
                 if take_over and time.monotonic() < take_at:
                     await asyncio.sleep(2 * POLL_SECONDS)
                     continue
-                if not take_over and await self._is_driven_elsewhere(summary):
+                # Such an owner does not go through Temporal: a command that was given only the store, say.
+                if not take_over and await engine.lives_elsewhere(summary.owner):
                     return HEARTBEAT_TIMEOUT // timedelta(milliseconds=1)
-            elif summary.owner is None and not _is_due(summary) and not await store.mail(run_id):
+            elif summary.owner is None and not is_due(summary) and not await store.mail(run_id):
                 return _until(summary.wake_at)
             # Mail is heard even by a worker that cannot drive the run, so that the run can be cancelled.
             if not await self.can_bind(summary) and not await store.mail(run_id):
@@ -114,11 +115,6 @@ class Handing:
             driver.wind_down()  # Temporal has given the run to another worker
             raise
 
-    async def _is_driven_elsewhere(self, summary: RunSummary) -> bool:
-        """By a process that does not go through Temporal, such as a command that was given only the store."""
-        database = self._engine.store.database
-        return summary.owner != await database.owner() and summary.owner in await database.live_owners()
-
 
 def _is_fresh(info: activity.Info) -> bool:
     """Too young to have timed out. That rests on two clocks, so it is trusted only for a run that nobody holds."""
@@ -133,10 +129,6 @@ async def _is_current(info: activity.Info) -> bool:
     except (RPCError, AsyncActivityCancelledError):
         return False
     return True
-
-
-def _is_due(summary: RunSummary) -> bool:
-    return summary.wake_at is not None and summary.wake_at <= now_ms()
 
 
 def _until(wake_at: int | None) -> int | None:

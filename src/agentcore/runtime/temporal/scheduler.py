@@ -19,8 +19,9 @@ from temporalio.service import RPCError, TLSConfig
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from agentcore.errors import SetupError, StoreError
-from agentcore.runtime.engine import POLL_SECONDS, Engine, WorkReport, log
+from agentcore.runtime.engine import POLL_SECONDS, Engine, log
 from agentcore.runtime.ids import now_ms
+from agentcore.runtime.scheduling import WorkReport
 from agentcore.runtime.temporal import Temporal
 from agentcore.runtime.temporal.handing import HEARTBEAT_INTERVAL, Handing
 from agentcore.runtime.temporal.loop import WAKE, WORKFLOW, RunLoop
