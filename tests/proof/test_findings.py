@@ -209,3 +209,20 @@ def test_a_models_number_that_reaches_an_effect_unchecked(change, warns):
     """
     report = checked(body.replace(*change))
     assert [(it.code, it.severity, it.line) for it in report.findings] == [("unguarded-value", "warning", 7)] * warns
+
+
+@pytest.mark.parametrize(
+    ("field", "guard", "found"),
+    [
+        ("string", "int(context.x) < 100", ["guard-error"]),
+        ("string", "double(context.x) < 100.0", ["guard-error"]),
+        ("string", "timestamp(context.x) < now", ["guard-error"]),
+        ("string", "context.x.substring(0, 2) == 'DE'", ["guard-error"]),
+        ("{ type: list, of: int }", "math.greatest(context.x) < 5", ["guard-error"]),
+        ("{ type: string, pattern: '^[0-9]{1,4}$' }", "int(context.x) < 100", []),
+        ("{ type: string, minLength: 2 }", "context.x.substring(0, 2) == 'DE'", []),
+        ("{ type: list, of: int, minItems: 1 }", "math.greatest(context.x) < 5", []),
+    ],
+)
+def test_a_function_that_an_ordinary_value_breaks_is_found(field, guard, found):
+    assert codes(routed(field, guard, otherwise=True)) == found

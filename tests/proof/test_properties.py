@@ -216,7 +216,25 @@ def test_time_passes_while_a_person_thinks():
           end: { terminal: true }
         properties: [{ in: use, always: "now < input.expires" }, { tool: pay, onlyWhen: "now < input.expires" }]
     """)
-    assert results(report) == ["refuted", "proved"]
+    assert results(report) == ["refuted", "refuted"]
+    unknown, retry = report.properties[1].example.scenario.answers["pay"]
+    assert "$unknown" in unknown and retry["happened"] is False
+
+
+@pytest.mark.parametrize("effect", ["once", "idempotent"])
+@pytest.mark.parametrize(("guards", "result"), [("[]", "refuted"), ('["now < input.expires"]', "proved")])
+def test_only_a_tools_own_guard_holds_at_a_late_retry(effect, guards, result):
+    report = checked(f"""
+        input: {{ expires: timestamp }}
+        context: {{ receipt: string }}
+        tools: {{ pay: {{ effect: {effect}, guards: {guards} }} }}
+        states:
+          start: {{ transitions: [{{ toState: pay, guards: ["now < input.expires"] }}, {{ toState: end }}] }}
+          pay: {{ requires: [{{ name: receipt, from: {{ tool: pay }} }}], transitions: [{{ toState: end }}] }}
+          end: {{ terminal: true }}
+        properties: [{{ tool: pay, onlyWhen: "now < input.expires" }}]
+    """)
+    assert results(report) == [result]
 
 
 HASHED = """

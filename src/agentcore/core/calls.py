@@ -141,10 +141,22 @@ def _pursue_call(d: Decision, question: Question) -> None:
     call = question.call
     if call is None or call.flying or question.until:
         return
-    if attempt := next_attempt(d, call):
-        d.emit(Called(question.id, call.key, call.tool, question.step, call.effect, reconciling=attempt == "reconcile"))
-    else:
+    attempt = next_attempt(d, call)
+    if attempt is None:
         d.fail("effect" if call.doubtful else "tool", f"Tool '{call.tool}' failed: {call.reason}", question.id)
+    elif call.doubtful or _is_still_allowed(d, call, question.id):  # a doubt must be settled, whatever has changed
+        d.emit(Called(question.id, call.key, call.tool, question.step, call.effect, reconciling=attempt == "reconcile"))
+
+
+def _is_still_allowed(d: Decision, call: Call, request: str) -> bool:
+    """A retry may come days after the call was checked, when a quote has expired. If so, the state has failed."""
+    tool = d.workflow.tools[call.tool]
+    try:
+        check_rules(d, tool.guards, d.run.context, "guard", call.args)
+    except Rejection as rejection:
+        d.fail("tool", f"Tool '{call.tool}' failed, and may no longer be called: {rejection.reason}", request)
+        return False
+    return properties.allows_retry(d, tool, call.args, request)
 
 
 def settling(d: Decision, question: Question) -> bool:

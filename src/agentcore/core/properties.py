@@ -44,9 +44,22 @@ def tallies_for_call(d: Decision, tool: ToolSpec, args: dict[str, Any], request:
             except ExpressionError as error:
                 problem = str(error)
         if problem:
-            reason = f"Calling '{tool.name}' would break the property '{claim.name}': {problem}"
-            d.fail("property", reason, request, claim.name)
+            _stop_call(d, tool, claim, problem, request)
     return tallies
+
+
+def allows_retry(d: Decision, tool: ToolSpec, args: dict[str, Any], request: str) -> bool:
+    """Whether a call whose key is already counted may be made now. If not, the state has failed."""
+    for claim in tool.properties:
+        if claim.form == "onlyWhen" and (problem := _untrue(d, claim, d.run.context, {"args": args})):
+            _stop_call(d, tool, claim, problem, request)
+            return False
+    return True
+
+
+def _stop_call(d: Decision, tool: ToolSpec, claim: Property, problem: str, request: str) -> None:
+    reason = f"Calling '{tool.name}' would break the property '{claim.name}': {problem}"
+    d.fail("property", reason, request, claim.name)
 
 
 def _tally(d: Decision, claim: Property, args: dict[str, Any]) -> str:

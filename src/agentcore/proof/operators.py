@@ -18,6 +18,7 @@ from agentcore.proof.terms import (
     QUOTIENT,
     REMAINDER,
     TRUE,
+    Substitution,
     Symbol,
     Term,
     all_of,
@@ -208,9 +209,30 @@ def _parsed(name: str, shape: str, parse_ms: Callable[[str], int]) -> Callable[[
                 return Value(_RESULTS[name], constant(parse_ms(text.data.value) * MILLISECOND))
         except InputError:
             pass
-        return _unknown(name, (text,))
+        return _converted(name)(text)
 
     return parse
+
+
+def _converted(name: str) -> Callable[[Value], Value]:
+    """Free text need not spell a number or a time, and it takes no odd value to show that."""
+
+    def convert(text: Value) -> Value:
+        result, field = _unknown(name, (text,)), text.field
+        is_free = field is not None and field.type == "string" and field.pattern is None
+        return result._replace(error=Substitution({ODD: TRUE})(result.error)) if is_free else result
+
+    return convert
+
+
+def _substring(text: Value, *ends: Value) -> Value:
+    first, last = ends[0].data, ends[-1].data
+    result = _unknown("substring", (text, *ends))
+    return result.failing((first < 0) | (last < first) | (last > v.LENGTH(typed.spelled_out(text).data)))
+
+
+def _extreme(name: str) -> _Overload:
+    return (LIST,), lambda it: _unknown(name, (it,)).failing(v.SIZE(it.data).equals(0) & _oddly(it))
 
 
 def _join(whole: Value, *separator: Value) -> Value:
@@ -288,11 +310,16 @@ _COMPLETE = frozenset(_OVERLOADS)  # on any other types, these raise
 _OVERLOADS |= {
     "_[_]": [((LIST, INT), _item), ((MAP, v.OTHER), _by_key(member, "_[_]"))],
     "-_": [((INT,), lambda it: _whole(-it.data))],
-    "math.@min": [_on_ints("least"), _on_doubles("least")],
-    "math.@max": [_on_ints("greatest"), _on_doubles("greatest")],
+    "math.@min": [_on_ints("least"), _on_doubles("least"), _extreme("math.@min")],
+    "math.@max": [_on_ints("greatest"), _on_doubles("greatest"), _extreme("math.@max")],
     "math.abs": [((INT,), lambda it: _whole(_size(it.data)))],
-    "int": [((INT,), lambda it: it)],
-    "double": [((DOUBLE,), lambda it: it), ((INT,), lambda it: Value(DOUBLE, v.WIDENED(it.data)))],
+    "int": [((INT,), lambda it: it), ((TEXT,), _converted("int"))],
+    "substring": [((TEXT, INT), _substring), ((TEXT, INT, INT), _substring)],
+    "double": [
+        ((DOUBLE,), lambda it: it),
+        ((INT,), lambda it: Value(DOUBLE, v.WIDENED(it.data))),
+        ((TEXT,), _converted("double")),
+    ],
     "string": [((TEXT,), lambda it: it), *(((tag,), _total("string")) for tag in (INT, DOUBLE, BOOL, TIME))],
     "timestamp": [
         ((TIME,), lambda it: it),

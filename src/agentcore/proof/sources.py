@@ -157,6 +157,7 @@ class Sources:
             frame = frame.waiting(held_up | spent | ~at_once.made | ~at_once.allowed)
         view = self._view(frame, step)
         call = self._call(view, tool, step.args, {})
+        self._retry_later(view.needing(call.made, call.allowed), step, tool, call.args)
         frame = _counted(replace(frame, plays=view.plays), view, tool, call, IF(call.made, v.ONE, v.ZERO))
         frame = frame.playing(call.made.implies(call.allowed))
         earlier = sum(other.source == "tool" and other.name == tool.name for other in self._state.steps[: step.index])
@@ -166,6 +167,18 @@ class Sources:
             Failure(~call.made | constant(too_many), False),
         ]
         return Asked(frame, failures, call.made)
+
+    def _retry_later(self, frame: Frame, step: Step, tool: ToolSpec, args: Record) -> None:
+        """A call that did not happen is checked again before its next attempt, which may come at any time."""
+        for claim in tool.properties:
+            if claim.form != "onlyWhen" or claim.expression is None:
+                continue
+            if self._state.parallel or "now" in claim.expression.reads:  # else nothing that it reads can change
+                later = self._view(frame, step).waiting(scripted=True)
+                passing = [later.evaluate(rule.expression, args=args).is_true for rule in tool.guards]
+                later = later.needing(*passing, ~later.evaluate(claim.expression, args=args).is_true)
+                act = partial(Stage.retry_later, step=step, now=later[self._memory.now])
+                self._goals.append(Goal(self._state, later.acting(act), "breaks", claim))
 
     def _ask_agent(self, asked: Asked, step: Step) -> Asked:
         frame, policy = asked.frame, self._workflow.policy
@@ -179,7 +192,9 @@ class Sources:
             slots, rest = _chosen_arguments(tool)
             act = partial(Stage.call, step=step, tool=tool, args=Record.of(slots, rest), now=view[self._memory.now])
             left = self._times.get((step.index, tool.name), v.ZERO).between(None, _most_calls(tool, -1))
-            self._call(view.needing(left).playing(asked.is_open).acting(act), tool, tool.args, slots, rest)
+            calling = view.needing(left).playing(asked.is_open).acting(act)
+            call = self._call(calling, tool, tool.args, slots, rest)
+            self._retry_later(calling.needing(call.made, call.allowed), step, tool, call.args)
         failures = [
             Failure(TRUE, True, partial(Stage.give, answer={"$outage": "No model answers."}, step=step)),
             Failure(~self._falls_back(frame, step), False, partial(Stage.spend_attempts, step=step)),

@@ -78,6 +78,13 @@ class Stage:
                 call["result"] = {} if number else members(self._witness, self._names, Record.of(results))
             self.give({**call, **(self._at(now) if now else {})}, step)
 
+    def retry_later(self, step: Step, now: Term) -> None:
+        """The call's outcome is unknown until the run blocks. Then an operator finds that it did not happen."""
+        self._repeat({"$unknown": "The connection was lost."}, step)
+        blocked = self._simulation.run.blocked
+        verdict = {"happened": False} if blocked and blocked.cause == "effect" else {}
+        self.give({"$retry": True, **verdict, **self._at(now)})
+
     def spend_attempts(self, step: Step) -> None:
         self._repeat({"$refusal": "I cannot help with that."}, step)
 
