@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -127,3 +128,27 @@ async def test_a_child_asks_the_caller_of_its_parent(opened, parent):
         await runtime.run(parent(source="caller"), caller="kim")
         asking = await runtime.inbox(role="caller", caller="kim")
         assert [item.workflow for item in asking] == ["child", "child"]
+
+
+async def test_an_answer_to_a_child_is_late_once_its_parent_has_timed_out_though_no_worker_ran(tmp_path, monkeypatch):
+    (tmp_path / "child.yaml").write_text(CHILD.format(source="{ user: clerk }"))
+    body = """
+        context: { doubled: int }
+        states:
+          start:
+            requires: [{ name: doubled, from: { workflow: child.yaml, input: { n: 1 } } }]
+            timeout: { after: 1h, toState: gone }
+            transitions: [{ toState: done }]
+          done: { terminal: true }
+          gone: { terminal: true }
+    """
+    async with agentcore.Runtime(tmp_path / "runs.db") as runtime:
+        run = await runtime.run(workflow(body, tmp_path))
+        child = await runtime.get((await runtime.inbox())[0].id)
+    clock = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: clock() + 7_200 * 10**9)
+    async with agentcore.Runtime(tmp_path / "runs.db") as runtime:
+        with pytest.raises(agentcore.RefusedError, match="cancelled"):
+            await runtime.answer(child.id, child.requests[0].id, {"doubled": 2})
+        await runtime.work()
+        assert ((await runtime.get(run.id)).state, (await runtime.get(child.id)).status) == ("gone", "cancelled")

@@ -15,9 +15,10 @@ from agentcore.errors import AgentcoreError, InputError, NotFoundError, RefusedE
 from agentcore.runtime.driver import Driver
 from agentcore.runtime.engine import Engine, Listener
 from agentcore.runtime.ids import checked_run_id
+from agentcore.runtime.overdue import cancel_if_unwanted
 from agentcore.runtime.scheduling import WorkReport
 from agentcore.runtime.setups import HostTools, Models, Script, Setups
-from agentcore.runtime.triggers import Firing, firings
+from agentcore.runtime.triggers import Firing, Inputs, firings
 from agentcore.runtime.views import Run
 from agentcore.runtime.worker import Worker
 from agentcore.spec.diagnostics import suggest
@@ -167,18 +168,24 @@ class Runtime:
         async def fire(firing: Firing) -> str:
             await self.engine.until_stored(firing.run_id)
             if await self.store.summary(firing.run_id) is None:
+                chosen = (await self.resolve(workflow, firing.run_id))[0] if is_released else stable
+                version, input = inputs.for_version(chosen, firing)
                 with suppress(InputError, NotFoundError):  # another process got there first
-                    await self.start(workflow, firing.input, run_id=firing.run_id)
+                    await self.start(version, input, run_id=firing.run_id)
                     return "started"
-            if firing.event:
+            if (summary := await self.store.summary(firing.run_id)) and summary.workflow != stable.name:
+                taken.append(f"The id '{summary.id}' belongs to a run of '{summary.workflow}', so it started nothing.")
+            elif firing.event:
                 with suppress(RefusedError, NotFoundError):  # it has ended
-                    if (await self.get(firing.run_id)).workflow.name == stable.name:
-                        await self.send(firing.run_id, firing.event, by="trigger", wait=False)
-                        return "sent"
+                    await self.send(firing.run_id, firing.event, by="trigger", wait=False)
+                    return "sent"
             return "ignored"
 
-        stable = await self.current(workflow)
+        stable, some_id = await self.resolve(workflow, None)
+        if is_released := some_id is not None:
+            stable = await self.current(workflow)
         found, fired = firings(stable, payload), {}
+        inputs, taken = Inputs(stable, payload), list[str]()
         by_run: dict[str, list[int]] = {}
         for position, firing in enumerate(found):
             by_run.setdefault(firing.run_id, []).append(position)
@@ -188,6 +195,8 @@ class Runtime:
                 fired[position] = await fire(found[position])
 
         await asyncio.gather(*map(in_order, by_run.values()))
+        if taken:
+            raise InputError(f"{taken[0]} Give the trigger's `id` a prefix, such as '{stable.name}-'.")
         return [{"id": firing.run_id, "result": fired[position]} for position, firing in enumerate(found)]
 
     async def work(self, *, forever: bool = False) -> WorkReport:
@@ -339,6 +348,8 @@ class Runtime:
         """Deliver any message to a run. The methods above are this, with the message spelled out."""
         if isinstance(message, outcomes.Retry) and not message.is_plain and not message.about:
             message = aimed((await self.store.load(await self.store.existing(run_id))).run, message)
+        if not isinstance(message, outcomes.Cancel):
+            await cancel_if_unwanted(self.engine, run_id)
         driver = await self.engine.deliver(run_id, message)
         if not wait:
             return await self.get(run_id)

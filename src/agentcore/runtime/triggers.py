@@ -1,5 +1,6 @@
 """A webhook's payload, read as the runs that it starts and the events that it sends."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -48,3 +49,23 @@ def firings(workflow: Workflow, payload: Any) -> list[Firing]:
         run_id = checked_run_id(str(run_id) if type(run_id) is int else run_id)
         found.append(Firing(run_id, clean_input(workflow.input, given), event))
     return found
+
+
+class Inputs:
+    """One payload as each version reads it, since a canary may take other input than the stable version."""
+
+    def __init__(self, stable: Workflow, payload: Any) -> None:
+        self._stable, self._payload = stable, payload
+        self._by_version: dict[str, dict[str, Any]] = {}
+
+    def for_version(self, chosen: Workflow, firing: Firing) -> tuple[Workflow, Any]:
+        """The version to start, and its input. What a canary cannot read goes to the stable version."""
+        if chosen.hash != self._stable.hash and chosen.hash not in self._by_version:
+            try:
+                found = firings(chosen, self._payload)
+            except InputError as error:
+                found = []
+                logging.getLogger("agentcore").warning("The canary of %r cannot read a webhook. %s", chosen.name, error)
+            self._by_version[chosen.hash] = {it.run_id: it.input for it in reversed(found)}
+        inputs = self._by_version.get(chosen.hash, {})
+        return (chosen, inputs[firing.run_id]) if firing.run_id in inputs else (self._stable, firing.input)
