@@ -125,3 +125,14 @@ def test_a_wrong_key_stops_the_batch_and_files_nothing(cli, here):
     rows = json_lines(done)
     assert len(rows) < 64 and all(row["status"] == "blocked" and "category" not in row for row in rows)
     assert done.stderr.count("the same command carries on") == 1
+
+
+def test_correcting_one_row_of_a_file_with_no_ids_does_not_pay_the_others_again(cli, here):
+    each = ("run", "pay.yaml", "--each", "rows.csv", "--concurrency", 1)
+    (here / "rows.csv").write_text("name,cents\nann,5\nann,5\nbob,lots\n")
+    cli(*each, exits=2)
+    (here / "rows.csv").write_text("name,cents\nbob,7\nann,5\nann,5\n")
+    assert "line 3: It was not run" in cli(*each, exits=2).stderr
+    assert ledger(here) == ["ann 5", "ann 5", "bob 7"]
+    cli(*each, "--again")
+    assert ledger(here) == ["ann 5", "ann 5", "bob 7", "ann 5", "ann 5"]

@@ -36,6 +36,7 @@ row_options = options(
         help=f"Rows at once. [default: {DEFAULT_CONCURRENCY}]",
     ),
 )  # fmt: skip
+again_option = click.option("--again", is_flag=True, help="Also run rows with no id that equal those of a recent file.")
 
 
 def outage_notice(advice: str = "") -> Listener:

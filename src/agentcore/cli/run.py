@@ -10,7 +10,7 @@ from agentcore.batches import count_rows, file_digest, read_rows
 from agentcore.cli import common
 from agentcore.cli.common import asynchronous, console, emit, open_runtime, say
 from agentcore.cli.questions import converse, is_json, on_a_terminal, typed_values
-from agentcore.cli.rows import outage_notice, row_options, run_rows
+from agentcore.cli.rows import again_option, outage_notice, row_options, run_rows
 from agentcore.cli.scripts import read_script, script_options
 from agentcore.cli.standing import expected, report
 from agentcore.cli.trace import live_trace
@@ -33,6 +33,7 @@ from agentcore.spec.workflow import CALLER, Workflow
 @click.option("--id", "run_id", help="The run's id. One that exists joins that run, and starts no second.")
 @click.option("--each", metavar="DATA", help="Run once for each row of a CSV, TSV, JSON or JSON Lines file.")
 @row_options
+@again_option
 @common.model_options
 @common.tools_option
 @script_options
@@ -49,6 +50,7 @@ async def run(
     columns: dict[str, str],
     decimal: str | None,
     dates: str | None,
+    again: bool,
     concurrency: int,
     script: str | None,
     scenario: str | None,
@@ -64,8 +66,10 @@ async def run(
     """
     if each is not None and (input_words or run_id is not None or trace):
         raise click.UsageError("--each takes inputs and ids from its file, so it has no --input, --id or --trace.")
-    if each is None and (columns or decimal or dates):
-        raise click.UsageError("--column, --decimal and --dates describe a data file. Name that with --each DATA.")
+    if each is None and (columns or decimal or dates or again):
+        raise click.UsageError(
+            "--column, --decimal, --dates and --again are for a data file. Name that with --each DATA."
+        )
     runtime = open_runtime(db, **settings)
     _require_file_or_store(workflow, db)
     async with runtime:
@@ -74,7 +78,7 @@ async def run(
         answers, scripted_input = read_script(script, scenario, stable, bool(settings["model"]))
         if each is not None:
             rows = read_rows(each, stable.input, columns=columns, decimal=decimal, dates=dates)
-            batch = Batch(runtime, target, file_digest(each), concurrency=concurrency, script=answers)
+            batch = Batch(runtime, target, file_digest(each), concurrency=concurrency, script=answers, again=again)
             count = partial(count_rows, each, stable.input, columns=columns)
             return await run_rows(batch, rows, count, partial(_print_row, as_json), db, as_json)
         asks = on_a_terminal() and not as_json

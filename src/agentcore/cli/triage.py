@@ -9,7 +9,7 @@ import click
 from agentcore.batches import Row, count_rows, file_digest, read_rows
 from agentcore.cli import common
 from agentcore.cli.common import asynchronous, emit, open_runtime, say, warn
-from agentcore.cli.rows import row_options, run_rows
+from agentcore.cli.rows import again_option, row_options, run_rows
 from agentcore.cli.scripts import read_script, script_options
 from agentcore.errors import AgentcoreError, InputError
 from agentcore.runtime.batch import Batch, RowResult
@@ -23,6 +23,7 @@ _OTHER_NAMES_FOR_BODY = ("text", "message", "description", "instruction")
 @click.argument("data")
 @click.option("--workflow", metavar="FILE", help="Your own copy of the triage rules.")
 @row_options
+@again_option
 @common.model_options
 @script_options
 @common.db_option
@@ -34,6 +35,7 @@ async def triage(
     columns: dict[str, str],
     decimal: str | None,
     dates: str | None,
+    again: bool,
     concurrency: int,
     script: str | None,
     scenario: str | None,
@@ -51,7 +53,7 @@ async def triage(
     columns = _with_body_column(data, rules, columns)
     rows = _allowing_empty_bodies(read_rows(data, rules.input, columns=columns, decimal=decimal, dates=dates))
     async with open_runtime(db, **settings) as runtime:
-        batch = Batch(runtime, rules, file_digest(data), concurrency=concurrency, script=answers)
+        batch = Batch(runtime, rules, file_digest(data), concurrency=concurrency, script=answers, again=again)
         count = partial(count_rows, data, rules.input, columns=columns)
         return await run_rows(batch, rows, count, partial(_print_ticket, as_json), db, as_json)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from agentcore.batches import Row, row_run_id
 from agentcore.errors import InputError, RefusedError, SetupError
+from agentcore.runtime.repeats import EarlierRows
 from agentcore.runtime.runtime import Runtime, WorkflowLike
 from agentcore.runtime.setups import Script
 from agentcore.runtime.views import Run
@@ -52,7 +53,10 @@ async def _carry_on(runtime: Runtime, run: Run, before: RunSummary | None) -> Ru
 
 
 class Batch:
-    """`digest` is the file's, and with a row's line gives the id of a row that has none."""
+    """`digest` is the file's, and with a row's line gives the id of a row that has none.
+
+    Such a row does not repeat the effects of an equal one in a recent file, unless `again` is set.
+    """
 
     def __init__(
         self,
@@ -62,12 +66,15 @@ class Batch:
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
         script: Script | None = None,
+        again: bool = False,
     ) -> None:
         self.runtime = runtime
         self._workflow = workflow
         self._digest = digest
         self._concurrency = concurrency
         self._script = script
+        self._again = again
+        self._earlier: EarlierRows | None = None
         self._under_way: dict[str, asyncio.Task[RowResult]] = {}  # the latest row with each id
         self._blocks_in_a_row = 0
         self._stop_reason = ""
@@ -76,6 +83,8 @@ class Batch:
         """One result for each row, in order. Raises `SetupError` as soon as it is plain that no row can run."""
         self._workflow = await loaded_once(self.runtime, self._workflow)
         stable = await self.runtime.current(self._workflow)
+        if not self._again and self._script is None:
+            self._earlier = EarlierRows(self.runtime, stable)
         window: deque[asyncio.Task[RowResult]] = deque()
         running, changed = set[asyncio.Task[RowResult]](), asyncio.Event()
         remaining = iter(rows)
@@ -124,6 +133,8 @@ class Batch:
         if before is not None and not before.seq:
             return RowResult(row, run_id, earlier=True)
         try:
+            if before is None and row.id is None and self._earlier is not None:
+                await self._earlier.refuse_a_repeat(row, run_id)
             run = await runtime.run(self._workflow, row.input, run_id=run_id, script=self._script)
         except InputError as error:
             return RowResult(row, run_id, problem=f"line {row.line}: {error}")
