@@ -1,4 +1,7 @@
+from contextvars import ContextVar
+
 import agentcore
+from tests.behaviour.test_effects import paying
 from tests.behaviour.test_runs import SORTER
 from tests.workflows import model
 
@@ -15,3 +18,9 @@ async def test_runs_in_memory_read_back_as_they_ended_whatever_the_caller_then_c
         last = await runtime.get("c")
         assert (last.input, last.context, last.path) == ({"text": "c"}, {"size": "small"}, ["start", "done"])
         assert [run.id for run in await runtime.runs(edge="start>done")] == ["c", "a"]
+
+
+async def test_the_blocking_call_keeps_its_callers_context_variables_inside_a_running_loop():
+    tenant = ContextVar("tenant", default="nobody")
+    tenant.set("acme")
+    assert agentcore.run(paying(), tools={"pay": lambda: tenant.get()}).context == {"receipt": "acme"}

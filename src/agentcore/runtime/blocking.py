@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from agentcore.runtime.runtime import Runtime, WorkflowLike
@@ -36,7 +37,7 @@ def wait_for(work: Coroutine[Any, Any, _Value]) -> _Value:
     if not _loop_is_running():
         return asyncio.run(work)
     with ThreadPoolExecutor(1) as thread:  # a notebook's own loop has this thread
-        return thread.submit(asyncio.run, work).result()
+        return thread.submit(copy_context().run, asyncio.run, work).result()
 
 
 def _loop_is_running() -> bool:
