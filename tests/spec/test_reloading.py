@@ -16,7 +16,7 @@ fsm:
   states:
     ask: { requires: [{ name: found, from: { workflow: parts/child.yaml, input: {} } }], transitions: [{ toState: done }] }
     done: { terminal: true }
-"""  # noqa: E501
+"""
 
 
 def project(folder):
