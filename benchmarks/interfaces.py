@@ -251,7 +251,7 @@ async def measure(times, options):
                     samples = []
                     for _ in range(repeats):
                         ready = await world.filled(text)
-                        await runtime.runs(limit=1)
+                        await runtime.work()  # so that no case pays for what an earlier one left under way
                         began = clock(server)
                         if inspect.isawaitable(work := perform(ready)):
                             await work
