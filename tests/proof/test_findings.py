@@ -226,3 +226,23 @@ def test_a_models_number_that_reaches_an_effect_unchecked(change, warns):
 )
 def test_a_function_that_an_ordinary_value_breaks_is_found(field, guard, found):
     assert codes(routed(field, guard, otherwise=True)) == found
+
+
+@pytest.mark.parametrize(
+    ("field", "found"),
+    [
+        ("string", ["expression-error"]),
+        ("{ type: enum, values: [low, urgent] }", ["expression-error"]),
+        ("{ type: enum, values: [Low] }", []),
+    ],
+)
+def test_an_enum_can_refuse_what_set_writes(field, found):
+    report = checked(f"""
+        context: {{ x: {field}, level: {{ type: enum, values: [low, high] }} }}
+        states:
+          start:
+            requires: [{{ name: x, from: agent }}]
+            transitions: [{{ toState: end, onTransition: [{{ set: {{ level: context.x }} }}] }}]
+          end: {{ terminal: true }}
+    """)
+    assert codes(report) == found

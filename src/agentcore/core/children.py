@@ -26,6 +26,10 @@ def pursue(d: Decision, state: State, step: Step, request: str) -> None:
             inputs = _inputs(d, child)
         except InputError as error:
             return d.fail("child", f"'{step.name}' cannot be started: {error}", request)
+        try:
+            inputs = [clean_input(child.workflow.input, value) for value in inputs]
+        except InputError as error:  # the parent's own fault, which `endsIn` does not excuse
+            return d.fail("expression", f"'{step.name}' cannot be started: {error}", request)
         d.emit(Asked(request, "workflow", step.name, step.index, inputs=inputs, window=child.max_parallel))
     question = d.run.questions.get(request)
     if question is None or question.children is None or question.children.running:
@@ -51,7 +55,7 @@ def _inputs(d: Decision, child: Child) -> list[Any]:
             value = {name: source.evaluate(*scope, {"item": item}) for name, source in child.input.items()}
         else:
             value = child.input.evaluate(*scope, {"item": item})
-        inputs.append(clean_input(child.workflow.input, value))
+        inputs.append(value)
     return inputs
 
 
@@ -67,19 +71,22 @@ def settling(d: Decision, question: Question) -> bool:
 def ending(request: RunChild, run: Run) -> ChildEnded:
     """What an ended child run means to its parent."""
     ended = ChildEnded(request.request, request.index, tokens=run.tokens, cost_usd=run.cost_usd)
-    child, (name,) = request.step.child, request.step.requirements
-    assert child is not None
     if run.ended != "finished":
         ended.problem = f"The child run '{run.id}' was cancelled."
-    elif child.result is None:
-        ended.value = run.context.get(name) if name in child.workflow.context else run.context
-    else:
-        extra = {"result": run.context, "state": run.state}
-        try:
-            ended.value = child.result.evaluate(run.context, run.input, run.now, extra)
-        except ExpressionError as error:
-            ended.problem = f"The child run '{run.id}' ended in '{run.state}' without its result: {error}"
+        return ended
+    try:
+        ended.value = result_of(request.step, run)
+    except ExpressionError as error:
+        ended.problem = f"The child run '{run.id}' ended in '{run.state}' without its result: {error}"
     return ended
+
+
+def result_of(step: Step, run: Run) -> Any:
+    child, (name,) = step.child, step.requirements
+    assert child is not None
+    if child.result is None:
+        return run.context.get(name) if name in child.workflow.context else run.context
+    return child.result.evaluate(run.context, run.input, run.now, {"result": run.context, "state": run.state})
 
 
 def hear_end(d: Decision, ended: ChildEnded) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from agentcore.proof import findings
+from agentcore.proof import children, findings
 from agentcore.proof.claims import verdict
 from agentcore.proof.generate import Tour
 from agentcore.proof.machine import Machine
@@ -22,13 +22,21 @@ TIME_LIMIT_SECONDS = 60.0
 
 def check(workflow: Workflow, time_limit_seconds: float = TIME_LIMIT_SECONDS) -> Report:
     """Check one file. A child workflow is a source like any other here, and needs a check of its own."""
-    found, verdicts, why = unguarded_values(workflow), dict[Property, Verdict](), ""
+    found, verdicts, why = (
+        [*unguarded_values(workflow), *children.shared_tools(workflow)],
+        dict[Property, Verdict](),
+        "",
+    )
     try:
         machine = Machine(workflow, Solver(time_limit_seconds))
         tour = Tour(machine)
         tour.go_forwards(machine.origin)
+        missing = list(children.missing_results(workflow, machine.solver))
+        found.extend(missing)
         for claim in sorted(workflow.properties, key=lambda claim: claim.form == "endsIn"):  # that rests on the others
             verdicts[claim] = verdict(machine, claim, verdicts)
+            if claim.form == "endsIn":
+                verdicts[claim] = children.in_the_light_of(missing, verdicts[claim])
         found.extend(findings.faults(machine))
         tour.search_the_rest(queries=1_000)
         found.extend(findings.structure(tour))

@@ -18,7 +18,6 @@ from agentcore.proof.terms import (
     QUOTIENT,
     REMAINDER,
     TRUE,
-    Substitution,
     Symbol,
     Term,
     all_of,
@@ -215,14 +214,7 @@ def _parsed(name: str, shape: str, parse_ms: Callable[[str], int]) -> Callable[[
 
 
 def _converted(name: str) -> Callable[[Value], Value]:
-    """Free text need not spell a number or a time, and it takes no odd value to show that."""
-
-    def convert(text: Value) -> Value:
-        result, field = _unknown(name, (text,)), text.field
-        is_free = field is not None and field.type == "string" and field.pattern is None
-        return result._replace(error=Substitution({ODD: TRUE})(result.error)) if is_free else result
-
-    return convert
+    return lambda text: typed.plainly_failing(_unknown(name, (text,)), text)
 
 
 def _substring(text: Value, *ends: Value) -> Value:

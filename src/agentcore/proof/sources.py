@@ -252,12 +252,18 @@ class Sources:
         values, bad_input = self._evaluated(view, inputs, **others)
         declared = child.workflow.input or {}
         refused = any_of(typed.written(values[it], declared[it]).error for it in values if it in declared)
-        error |= all_of(view.needs[len(frame.needs) :]) & bad_input
+        if declared and not isinstance(child.input, Mapping):
+            refused = typed.written(values["input"], Field(type="object", fields=declared)).error
+        has_item = all_of(view.needs[len(frame.needs) :])
+        error |= has_item & bad_input
+        anyway = choice("taken anyway")  # a child drops undeclared keys, so `refused` may say too much
+        starts = ~refused | anyway
         failures = [
-            Failure(TRUE, True, partial(Stage.give, answer={"$error": "The child run was cancelled."}, step=step)),
+            Failure(starts, True, partial(Stage.give, answer={"$error": "The child run was cancelled."}, step=step)),
             Failure(error, False),
+            Failure(has_item & refused, False),
         ]
-        return Asked(replace(frame, plays=view.plays).playing(~refused), failures, ~error, size)
+        return Asked(replace(frame, plays=view.plays).playing(~anyway), failures, ~error & starts, size)
 
     def _call(
         self,

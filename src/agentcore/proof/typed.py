@@ -14,6 +14,7 @@ from agentcore.proof.terms import (
     REMAINDER,
     TRUE,
     Lifetime,
+    Substitution,
     Symbol,
     Term,
     all_of,
@@ -194,6 +195,12 @@ def spelled_out(value: Value) -> Value:
     return value._replace(data=first_of([(value.data.equals(it), constant(it)) for it in value.field.values]))
 
 
+def plainly_failing(result: Value, source: Value) -> Value:
+    """Free text need not spell a number, a time or an enum's value, and it takes no odd value to show that."""
+    is_free = source.field is not None and source.field.type == "string" and source.field.pattern is None
+    return result._replace(error=Substitution({ODD: TRUE})(result.error)) if is_free else result
+
+
 def _keeps(target: Field, source: Field | None) -> bool:
     """Whether every value of `source` passes `target` unchanged."""
     if source is None or (target.redact and (target.redact, target.name) != (source.redact, source.name)):
@@ -221,6 +228,8 @@ def written(value: Value, field: Field) -> Value:
         # A context's list may be empty whatever its minItems.
         misfit = ~Bounds.of(field).allow(value.data) if field.type == "list" else FALSE
         return Value(value.tag, value.data, misfit, field)
+    if field.type == "enum":
+        value = spelled_out(value)
     if value.data.symbol is IF and value.tag.value is not None:
         condition, *branches = value.data.args
         return v.either(condition, *(written(Value(value.tag, data), field) for data in branches))
@@ -288,7 +297,8 @@ def _known_writes(value: Value, field: Field, anything: Value) -> list[tuple[Ter
         case "timestamp":
             return [(value.is_a(tag), Value(tag, data - REMAINDER(data, constant(MILLISECOND))))]
         case "enum":
-            return [(value.is_a(tag) & bounds.allow(data), Value(tag, data))]
+            other = plainly_failing(anything, value)
+            return [(value.is_a(tag), v.either(bounds.allow(data), Value(tag, data), other))]
         case "string" if field.truncate:
             cut = anything._replace(error=FALSE) if field.pattern is None else anything
             return [(value.is_a(tag), v.either(v.LENGTH(data) <= bounds.most, checked._replace(field=field), cut))]
