@@ -19,10 +19,18 @@ fsm:
 SURE = "{ type: string, default: none }"
 
 
-def family(folder, least=1, receipt=SURE, more="input: { cents: context.cents }", claim="{ endsIn: [end] }", own=""):
+def family(
+    folder,
+    least=1,
+    receipt=SURE,
+    more="input: { cents: context.cents }",
+    claim="{ endsIn: [end] }",
+    own="",
+    kept="string",
+):
     (folder / "child.yaml").write_text(CHILD.format(receipt=receipt, claim=own))
     body = f"""
-        context: {{ cents: {{ type: int, min: {least}, fallback: 1 }}, receipt: string, fee: string }}
+        context: {{ cents: {{ type: int, min: {least}, fallback: 1 }}, receipt: {kept}, fee: string }}
         states:
           start:
             requires:
@@ -59,3 +67,9 @@ def test_a_property_does_not_reach_a_childs_calls(tmp_path):
     once = "{ tool: pay, atMost: 1 }"
     assert codes(family(tmp_path, claim=once)) == ["child-tool"]
     assert codes(family(tmp_path, claim=once, own=once)) == []
+
+
+def test_a_parents_redaction_does_not_reach_its_childs_journal(tmp_path):
+    hidden = "{ type: string, default: none, redact: true }"
+    assert codes(family(tmp_path, kept=hidden)) == ["child-redact"]
+    assert codes(family(tmp_path, kept=hidden, receipt=hidden)) == []

@@ -22,11 +22,8 @@ TIME_LIMIT_SECONDS = 60.0
 
 def check(workflow: Workflow, time_limit_seconds: float = TIME_LIMIT_SECONDS) -> Report:
     """Check one file. A child workflow is a source like any other here, and needs a check of its own."""
-    found, verdicts, why = (
-        [*unguarded_values(workflow), *children.shared_tools(workflow)],
-        dict[Property, Verdict](),
-        "",
-    )
+    found = [*unguarded_values(workflow), *children.shared_tools(workflow), *children.unredacted_results(workflow)]
+    verdicts, why = dict[Property, Verdict](), ""
     try:
         machine = Machine(workflow, Solver(time_limit_seconds))
         tour = Tour(machine)

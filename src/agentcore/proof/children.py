@@ -35,6 +35,15 @@ def shared_tools(workflow: Workflow) -> Iterator[Finding]:
                     yield Finding("child-tool", "warning", message, claim.place, None)
 
 
+def unredacted_results(workflow: Workflow) -> Iterator[Finding]:
+    """A child has a journal of its own, which keeps what only its parent's field hides."""
+    for state, step in ((it, step) for it in workflow.states.values() for step in it.steps):
+        for name, field in step.writable.items():
+            if step.child is not None and field.hides and not step.child.workflow.redact:
+                message = f"'{name}' is redacted, but the child '{step.name}' stores it as it is. Redact it there too."
+                yield Finding("child-redact", "warning", message, state.place, state.name)
+
+
 def missing_results(workflow: Workflow, solver: Solver) -> Iterator[Finding]:
     """Children that can finish, with every tool and person answering, and have no result for their parent."""
     machines: dict[Workflow, Machine] = {}
