@@ -162,3 +162,13 @@ async def test_closing_lets_the_effect_in_flight_finish_and_starts_no_other(open
         await runtime.work()
         assert (await runtime.get(run.id)).state == "done"
     assert len(set(pay.keys)) == len(pay.keys) == 2
+
+
+async def test_a_tool_can_send_its_own_run_an_event_without_waiting_for_itself(opened):
+    async def pay(call):
+        await runtime.send(call.run_id, "flagged")
+        return "R-1"
+
+    async with opened(tools={"pay": pay}) as runtime, asyncio.timeout(60):
+        run = await runtime.run(paying(state="on: [{ event: flagged, toState: other }]"))
+    assert (run.state, run.context) == ("other", {"receipt": "R-1"})

@@ -30,3 +30,14 @@ async def test_an_id_that_another_workflow_holds_is_an_error_and_not_a_repeat(sh
         other = shop.version(1, TRIGGER, ("name: refund", "name: billing"))
         with pytest.raises(agentcore.InputError, match="belongs to a run of 'refund'"):
             await runtime.trigger(other, {"id": "order-1", "cents": 5})
+
+
+async def test_a_repeated_start_joins_a_run_whose_input_a_migration_has_changed(shop):
+    given = {"cents": 100, "currency": "USD"}
+    added = "    cents: { type: int }\n", "    cents: { type: int }\n    currency: { type: string, default: EUR }\n"
+    async with shop.runtime() as runtime:
+        await runtime.run(shop.version(), given, run_id="order-1")
+        await runtime.migrate("order-1", to=(second := shop.version(2, added)))
+        assert (await runtime.run(second, given, run_id="order-1")).input == {"cents": 100, "currency": "EUR"}
+        with pytest.raises(agentcore.InputError, match="different input"):
+            await runtime.run(second, {"cents": 101}, run_id="order-1")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from agentcore.core.apply import apply
@@ -29,6 +30,13 @@ if TYPE_CHECKING:
 _HOLD_MS = 1_000  # a shorter wait is not worth letting go for
 _STALE_MEMORIES = 4  # of questions that are over, before they are swept
 _CHORES = ""  # the lane that reads mail and fires timers
+_CALLING: ContextVar[tuple[Driver, str] | None] = ContextVar("calling", default=None)  # and the call's key
+
+
+def is_waiting_for_us(run_id: str) -> bool:
+    """Whether this code is a tool's, in a call that the run or a child of it is making. To wait would be to hang."""
+    driver, key = _CALLING.get() or (None, "")
+    return driver is not None and key in driver._lanes and f"{driver.run.id}~".startswith(f"{run_id}~")
 
 
 class Driver:
@@ -261,6 +269,7 @@ class Driver:
             return Failure(request.id, "unsent", WITHDRAWN)
         if self._sources is None or request.id not in self._lanes:
             return None
+        _CALLING.set((self, request.id))
         return await self._sources.call(request)
 
     async def _commit(self) -> None:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from agentcore.core import outcomes
+from agentcore.core.events import Started
 from agentcore.core.orders import aimed
 from agentcore.errors import AgentcoreError, InputError, NotFoundError, RefusedError, SetupError
-from agentcore.runtime.driver import Driver
+from agentcore.runtime.driver import Driver, is_waiting_for_us
 from agentcore.runtime.engine import Engine, Listener
 from agentcore.runtime.ids import checked_run_id
 from agentcore.runtime.overdue import cancel_if_unwanted
@@ -153,10 +154,12 @@ class Runtime:
     async def _check_join(self, workflow: Workflow, input: Any, run_id: str, caller: str, waits: bool) -> None:
         await self.engine.until_stored(run_id)
         summary = await self.store.existing(run_id)
-        pinned, run = await self.setups.workflow(summary.binding), (await self.store.load(summary)).run
+        started = (await self.store.events(run_id, 0, 1))[0]  # a migration may have changed the input since
+        assert isinstance(started, Started)
+        pinned = await self.setups.workflow(started.origin.binding)
         if pinned.name != workflow.name or (caller and caller != summary.caller):
             raise InputError(f"The id '{run_id}' belongs to another workflow's or caller's run. Choose another.")
-        if clean_input(pinned.input, input) != run.input:
+        if clean_input(pinned.input, input) != started.input:
             raise InputError(f"Run '{run_id}' exists with different input. Give the same input, or another id.")
         falls_to_us = summary.status == "running" and summary.owner is None and self.engine.scheduler is None
         if waits and falls_to_us and (problem := (await self.setups.stored(summary.binding)).problem):
@@ -351,7 +354,7 @@ class Runtime:
         if not isinstance(message, outcomes.Cancel):
             await cancel_if_unwanted(self.engine, run_id)
         driver = await self.engine.deliver(run_id, message)
-        if not wait:
+        if not wait or is_waiting_for_us(run_id):
             return await self.get(run_id)
         workflow, run = ancestor = await self.engine.settle(run_id, driver)
         while ancestor[1].ended and ancestor[1].origin.parent:
