@@ -174,7 +174,9 @@ class TemporalScheduler:
             sticky_queue_schedule_to_start_timeout=_DECISION_TIMEOUT,
             # Each poll that a frozen worker leaves open swallows one task until it times out, which delays takeover.
             activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
-            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
+            # A takeover needs a workflow task, so these must keep up with a burst of starts.
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(6),
+            nonsticky_to_sticky_poll_ratio=0.7,
             disable_eager_activity_execution=True,  # a run that was declined here would come straight back
         )
 
