@@ -1,3 +1,5 @@
+import pytest
+
 from contextvars import ContextVar
 
 import agentcore
@@ -24,3 +26,11 @@ async def test_the_blocking_call_keeps_its_callers_context_variables_inside_a_ru
     tenant = ContextVar("tenant", default="nobody")
     tenant.set("acme")
     assert agentcore.run(paying(), tools={"pay": lambda: tenant.get()}).context == {"receipt": "acme"}
+
+
+async def test_something_else_in_place_of_an_id_is_named():
+    async with agentcore.Runtime(None, model=model({"size": "large"})) as runtime:
+        run = await runtime.run(SORTER, {"text": "a"})
+        for call in (runtime.get, runtime.cancel, runtime.retry, runtime.migrate, runtime.events):
+            with pytest.raises(agentcore.InputError, match="not a Run"):
+                await call(run)

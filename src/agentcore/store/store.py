@@ -12,7 +12,7 @@ from agentcore.core.apply import fold
 from agentcore.core.events import Event
 from agentcore.core.outcomes import Outcome
 from agentcore.core.run import Run
-from agentcore.errors import NotFoundError, StoreError
+from agentcore.errors import InputError, NotFoundError, StoreError
 from agentcore.spec.workflow import Workflow
 from agentcore.store import index
 from agentcore.store.commits import Commits
@@ -76,6 +76,8 @@ class Store:
         return RunSummary(*rows[0]) if rows else None
 
     async def existing(self, run_id: str) -> RunSummary:
+        if not isinstance(run_id, str):
+            raise InputError(f"Give a run's id as text, such as run.id, not a {type(run_id).__name__}.")
         summary = await self.summary(run_id) if run_id.isprintable() else None
         if summary is None:
             raise NotFoundError(f"There is no run {run_id!r} in this store. `agentcore runs` lists those that are.")
