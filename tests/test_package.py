@@ -54,3 +54,10 @@ def test_the_project_lists_exactly_the_libraries_that_it_imports():
     providers = {module: set(map(canonical, distributions[module])) for module in modules}
     assert [module for module, names in providers.items() if not names & listed] == []
     assert listed - set().union(*providers.values()) == set()
+
+
+def test_an_editor_sees_every_argument_of_the_runtime():
+    inner = inspect.signature(agentcore.Runtime.__base__).parameters
+    public = inspect.signature(agentcore.Runtime).parameters
+    defaults = {name: parameter.default for name, parameter in inner.items()} | {"notify_url": None}
+    assert {name: parameter.default for name, parameter in public.items()} == defaults

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from agentcore.control.replay import Replay
     from agentcore.control.scoring import Evaluation
     from agentcore.control.stats import Point, Stats
-    from agentcore.runtime.setups import Models
+    from agentcore.runtime.setups import HostTools, Models
+    from agentcore.runtime.temporal import Temporal
     from agentcore.runtime.views import Run
     from agentcore.store.releases import Change
 
@@ -45,11 +46,19 @@ class Runtime(runtime.Runtime):
     """
 
     def __init__(
-        self, db: str | os.PathLike[str] | None = None, *, notify_url: str | None = None, **settings: Any
+        self,
+        db: str | os.PathLike[str] | None = None,
+        *,
+        tools: HostTools | str | os.PathLike[str] | None = None,
+        model: Models = None,
+        base_url: str | None = None,
+        concurrency: int = runtime.DEFAULT_CONCURRENCY,
+        temporal: str | Temporal | None = None,
+        notify_url: str | None = None,
     ) -> None:
-        super().__init__(db, **settings)
+        super().__init__(db, tools=tools, model=model, base_url=base_url, concurrency=concurrency, temporal=temporal)
         self.deployed = Releases(self.store)
-        self._model, self._base_url = settings.get("model"), settings.get("base_url")
+        self._model, self._base_url = model, base_url
         self._notifier = None
         if url := os.environ.get("AGENTCORE_NOTIFY_URL") if notify_url is None else notify_url:
             from agentcore.control.notifier import Notifier
