@@ -1,6 +1,6 @@
-import pytest
-
 from contextvars import ContextVar
+
+import pytest
 
 import agentcore
 from tests.behaviour.test_effects import paying
