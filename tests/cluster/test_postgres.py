@@ -148,6 +148,10 @@ async def test_without_temporal_a_killed_workers_run_is_taken_and_a_frozen_ones_
             await client.work()
             assert await running.owned_by(first) == ["run"]
             first.kill()
-            await first.wait()
+
+            async def is_known_to_be_dead():
+                return first.token not in await client.store.database.live_owners()
+
+            await until(is_known_to_be_dead)
             await client.work()
             assert (await client.get("run")).state == "done"

@@ -48,7 +48,8 @@ async def audit(runtime, world):
         row = index.changing(workflow, run, index.standing(run), None, None, run.seq)
         assert msgspec.structs.astuple(summary)[-len(row) :] == row, f"{run.id}: the index differs"
         _no_edge_leaves_an_effect_behind(run.id, events, world.effects)
-        scope, keys, _ = tallies.marks(workflow, run, "", events, {})
+        (tally := tallies.Tally()).add(run, events)
+        scope, keys = tallies.scope_of(workflow, run), tally.keys
         counted.update((scope[1], metric, state, detail) for metric, state, _, detail in keys)
     sql = "SELECT workflow, metric, state, detail, sum(count) FROM tallies GROUP BY 1, 2, 3, 4"
     stored = Counter({row[:-1]: row[-1] for row in await store.fetch(sql)})

@@ -1,8 +1,11 @@
+import asyncio
+import gc
 from contextvars import ContextVar
 
 import pytest
 
 import agentcore
+from agentcore.runtime.driver import Driver
 from tests.behaviour.test_effects import paying
 from tests.behaviour.test_runs import SORTER
 from tests.workflows import model
@@ -34,3 +37,18 @@ async def test_something_else_in_place_of_an_id_is_named():
         for call in (runtime.get, runtime.cancel, runtime.retry, runtime.migrate, runtime.events):
             with pytest.raises(agentcore.InputError, match="not a Run"):
                 await call(run)
+
+
+async def test_a_crowd_slows_the_collector_only_while_it_lasts_and_leaves_it_nothing_to_find():
+    seen, usual = set(), gc.get_threshold()
+
+    def respond(request):
+        seen.add(gc.get_threshold())
+        return {"size": "small"}
+
+    async with agentcore.Runtime(None, model=agentcore.FakeLLMClient(respond=respond)) as runtime:
+        await asyncio.gather(*(runtime.run(SORTER, {"text": "a"}) for _ in range(600)))
+        await asyncio.sleep(0)
+        assert sum(isinstance(item, Driver) and item._engine is runtime.engine for item in gc.get_objects()) == 0
+    assert max(seen)[0] > usual[0]
+    assert gc.get_threshold() == usual

@@ -5,6 +5,7 @@ changed in place, because a step must not cost more as the context grows.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -93,7 +94,7 @@ def _asked(run: Run, event: e.Asked) -> None:
     exchanges[run.state] = exchanges.get(run.state, 0) + 1
     if event.source == "agent":
         question.asking = True
-        agent = f"{run.state} {event.name}"
+        agent = intern(f"{run.state} {event.name}")
         exchanges[agent] = exchanges.get(agent, 0) + 1
     elif event.inputs is not None:
         question.children = Children(event.inputs, [None] * len(event.inputs), event.window)
@@ -243,7 +244,7 @@ def _moved(run: Run, event: e.Moved) -> None:
         run.excused = excused_by(run, event.kind)
         if event.kind == "error" and run.failure is not None:
             run.error_edges.append((run.state, run.failure.cause))
-    run.edges[f"{run.state}>{event.to}"] = None
+    run.edges[intern(f"{run.state}>{event.to}")] = None
     run.trail += f"{event.to} "
     run.idle_moves += 1
     _begin_visit(run, event.to, event.timeout_at)

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from agentcore.runtime.engine import Engine
 
 _HOLD_MS = 1_000  # a shorter wait is not worth letting go for
-_STALE_MEMORIES = 4  # of questions that are over, before they are swept
 _CHORES = ""  # the lane that reads mail and fires timers
 _CALLING: ContextVar[tuple[Driver, str] | None] = ContextVar("calling", default=None)  # and the call's key
 
@@ -153,7 +152,6 @@ class Driver:
             self.lease.error = self.lease.error or StoreError(f"The driver of run '{self.run.id}' has stopped.")
             for task, _ in self._lanes.values():
                 task.cancel()
-            self._lanes.clear()
             self._stop()
 
     def _record(self, events: list[Event]) -> None:
@@ -259,7 +257,7 @@ class Driver:
                 task.cancel()
 
     def _memory_of(self, request: AskModel) -> dict[Any, Any]:
-        if len(self._memory) > len(self.run.questions) + _STALE_MEMORIES:
+        if not request.question.turns and len(self._memory) >= len(self.run.questions):
             self._memory = {name: kept for name, kept in self._memory.items() if name in self.run.questions}
         return self._memory.setdefault(request.id, {})
 
@@ -329,6 +327,7 @@ class Driver:
 
     def _stop(self) -> None:
         self.closing = self.stopped = True
+        self._lanes.clear()
         if self._timer is not None:
             self._timer.cancel()
         self._engine.forget(self)

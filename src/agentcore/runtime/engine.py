@@ -18,6 +18,7 @@ from agentcore.core.recorded import outcome_of
 from agentcore.core.requests import RunChild
 from agentcore.core.run import Run, Status
 from agentcore.errors import AgentcoreError, InputError, RefusedError
+from agentcore.runtime.collector import CROWD, Collector
 from agentcore.runtime.driver import Driver
 from agentcore.runtime.ids import new_nonce, new_run_id, now_ms
 from agentcore.runtime.scheduling import Scheduler, is_due
@@ -55,6 +56,7 @@ class Engine:
         self.commits.on_failure = self._commit_failed
         self._durable = store.database.durable
         self._volatile_ids: set[str] = set()
+        self._collector = Collector()
         self._background: set[asyncio.Task[Any]] = set()
         self._mail_watch: asyncio.Task[None] | None = None
         if "opentelemetry.trace" in sys.modules:  # else nobody has set up a tracer, and tracing costs nothing
@@ -288,6 +290,8 @@ class Engine:
         run, lease = driver.run, driver.lease
         del self.drivers[run.id]
         self.commits.leases -= 1
+        if self.commits.leases == CROWD // 2:
+            self._collector.restore()
         self.changed.set()
         for stopped in self.on_stop:
             stopped(run)
@@ -334,6 +338,8 @@ class Engine:
     def _begin(self, driver: Driver) -> Driver:
         self.drivers[driver.run.id] = driver
         self.commits.leases += 1
+        if self.commits.leases == CROWD:
+            self._collector.slow_down()
         if self._durable and self._mail_watch is None:
             self._mail_watch = asyncio.create_task(self._watch_mail())
         driver.begin()

@@ -5,12 +5,17 @@ from collections.abc import Callable, Sequence
 
 from agentcore.errors import StoreError
 from agentcore.store import tallies
-from agentcore.store.database import AMONG, Conflict, Database, Row, among
+from agentcore.store.database import AMONG, Conflict, Database, Query, Row, among
 from agentcore.store.lease import Lease, Lost, Shelved, Write
 
-_WHO_HAS_MAIL = f"SELECT DISTINCT run FROM mailbox WHERE run IN {AMONG}"
-_WRITES_PER_COMMIT = 1_000  # bounds how long one transaction keeps the event loop and the write lock
+_WRITES_PER_COMMIT = 500  # bounds how long one transaction keeps the event loop and the write lock
 _VOLATILE_BACKLOG = 256
+
+
+def who_has_mail(run_ids: Sequence[str]) -> Query:
+    if len(run_ids) == 1:  # a list costs SQLite two temporary tables
+        return "SELECT run FROM mailbox WHERE run = ? LIMIT 1", (run_ids[0],)
+    return f"SELECT DISTINCT run FROM mailbox WHERE run IN {AMONG}", (among(run_ids),)
 
 
 class Commits:
@@ -70,33 +75,41 @@ class Commits:
     async def _flush(self) -> None:
         try:
             while self._dirty or self._ready:
-                writes, self._ready = self._ready, []
-                dirty, self._dirty = self._dirty, {}
-                for lease in dirty:
-                    waiters, error = lease.waiters, lease.error
-                    if error is None:
-                        try:
-                            writes.append(lease.take())
-                            continue
-                        except Exception as unwritable:
-                            error = unwritable
-                    self._fail(Write([], waiters, lease), error)
-                for first in range(0, len(writes), _WRITES_PER_COMMIT):
-                    some = writes[first : first + _WRITES_PER_COMMIT]
-                    await self._write([write.take() if isinstance(write, Shelved) else write for write in some])
+                due: list[Write | Shelved | Lease] = [*self._ready, *self._dirty]
+                self._ready, self._dirty = [], {}
+                for first in range(0, len(due), _WRITES_PER_COMMIT):
+                    await self._write(self._taken(due[first : first + _WRITES_PER_COMMIT]))
         finally:
             self._flusher = None
 
+    def _taken(self, due: list[Write | Shelved | Lease]) -> list[Write]:
+        writes = []
+        for item in due:
+            if not isinstance(item, Lease):
+                writes.append(item.take() if isinstance(item, Shelved) else item)
+                continue
+            waiters, error = item.waiters, item.error
+            if error is None:
+                try:
+                    writes.append(item.take())
+                    continue
+                except Exception as unwritable:
+                    error = unwritable
+            self._fail(Write([], waiters, item), error)
+        return writes
+
     async def _write(self, writes: list[Write]) -> None:
+        if not writes:
+            return
         # Rows are grouped by statement, so the rows of one write must not depend on each other's order.
         statements: dict[str, list[Row]] = {}
         for write in writes:
             for sql, row in write.rows:
                 statements.setdefault(sql, []).append(row)
-        if marks := [write.marks for write in writes if write.marks]:
-            statements[tallies.ADD] = tallies.rows(marks)
+        if counted := [write.tally for write in writes if write.tally]:
+            statements[tallies.ADD] = tallies.rows(counted)
         waiting = [write.lease.run.id for write in writes if write.lease and write.waiters]
-        query = (_WHO_HAS_MAIL, (among(waiting),)) if waiting else None
+        query = who_has_mail(waiting) if waiting else None
         try:
             alone = len(writes) == 1 and self.leases <= 1
             with_mail = await self._database.write(list(statements.items()), query, alone)

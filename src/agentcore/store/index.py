@@ -69,6 +69,7 @@ UPDATE = f"UPDATE runs SET {', '.join(f'{column} = ?' for column in _CHANGING)} 
 # Touches no indexed column, so an ordinary step writes fewer pages.
 PROGRESS = "UPDATE runs SET seq = ?, updated_at = ?, state = ?, crashes = ? WHERE id = ?"
 
+SIMPLY_RUNNING = (Status.RUNNING.value, None, "", "", "")
 _CHOICES = {"status": tuple(map(str, Status)), "inbox": ("any", "question", "blocked", "effect", "escalation")}
 # What a filter implies, in the words of a partial index. Without it the database would read every run.
 _IMPLIED = {
@@ -82,10 +83,12 @@ _IMPLIED = {
 
 def standing(run: Run) -> Row:
     """The columns that say who or what the run is waiting for."""
+    if (now := status(run)) is Status.RUNNING and len(run.questions) == 1:  # most commits, and it asks nobody
+        return SIMPLY_RUNNING
     roles = [question.name for question in open_to_people(run)]
     if not run.origin.fork:  # an outside agent has hands of its own, so it works on a fork only when given its id
         roles += [f"agent:{question.name}" for question in open_to_outside_agents(run)]
-    return (status(run).value, *(attention(run) or (None, "", "")), f" {' '.join(roles)} " if roles else "")
+    return (now.value, *(attention(run) or (None, "", "")), f" {' '.join(roles)} " if roles else "")
 
 
 def changing(workflow: Workflow, run: Run, stands: Row, owner: str | None, wake_at: int | None, tallied: int) -> Row:

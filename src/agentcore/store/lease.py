@@ -8,7 +8,7 @@ import msgspec
 
 from agentcore.core.apply import fold
 from agentcore.core.events import Event
-from agentcore.core.run import Call, Children, Question, Run, Status
+from agentcore.core.run import Call, Children, Question, Run
 from agentcore.spec.workflow import Workflow
 from agentcore.store import index, notices, tallies
 from agentcore.store.database import Row
@@ -27,7 +27,6 @@ _FIELDS = [kind.__struct_fields__ for kind in (Run, Question, Call, Children)]
 SHAPE = hashlib.sha256(repr(_FIELDS).encode()).hexdigest()[:8]
 
 _EVENTS_PER_SNAPSHOT = 200  # for runs that stay long in one state
-_SIMPLY_RUNNING = (Status.RUNNING.value, None, "", "", "")
 _encode = msgspec.json.Encoder().encode
 decode_events = msgspec.json.Decoder(list[Event]).decode
 
@@ -42,7 +41,7 @@ class Write(msgspec.Struct, gc=False):
     rows: list[tuple[str, Row]]
     waiters: list[asyncio.Future[None]]
     lease: "Lease | None" = None
-    marks: tallies.Marks | None = None
+    tally: tuple[tallies.Scope, tallies.Tally] | None = None
 
 
 class Shelved(msgspec.Struct, gc=False):
@@ -64,18 +63,16 @@ class Loaded(msgspec.Struct, gc=False):
 
     summary: index.RunSummary
     run: Run
-    untallied: list[Event]
-    tallied_state: str
+    tally: tallies.Tally
     snapshot_seq: int
     snapshot_visit: int
-    proposers: dict[str, str] = {}  # of the calls that were open where the untallied events begin
 
 
 class Lease:
     """Gathers what its driver records, until `Commits` takes that as one `Write`."""
 
     __slots__ = (
-        "_loaded", "_stands", "_unsaved", "_untallied", "also", "error", "has_mail", "held", "owner", "run",
+        "_loaded", "_stands", "_tally", "_unsaved", "also", "error", "has_mail", "held", "owner", "run",
         "waiters", "wake_at", "workflow",
     )  # fmt: skip
 
@@ -91,7 +88,7 @@ class Lease:
         self.also: list[tuple[str, Row]] = []  # other rows for the next commit
         self._loaded = loaded
         self._unsaved: list[Event] = []
-        self._untallied = loaded.untallied if loaded else []
+        self._tally = loaded.tally if loaded else None
         self._stands: Row | None = None  # as last written
 
     @property
@@ -121,18 +118,20 @@ class Lease:
             if write.rows:
                 write.rows.append((FENCE, (run.id, run.seq)))
             return write
-        self._untallied += events
+        tally = self._tally = self._tally or tallies.Tally()
+        tally.add(run, events)
         write.rows.append((APPEND, (run.id, run.seq - len(events), _encode(events).decode())))
         stands = index.standing(run)
-        if self.owner is not None and stands == self._stands == _SIMPLY_RUNNING:
+        if self.owner is not None and stands == self._stands == index.SIMPLY_RUNNING:
             write.rows.append((index.PROGRESS, (run.seq, run.now, run.state, run.crashes, run.id)))
             return write
         if inbox := stands[1]:
             write.rows += notices.arrivals(self.workflow.name, run, inbox, events)
         if self.owner is None:
-            self._let_go(write)
+            self._let_go(write, tally)
+            tally = self._tally = tallies.Tally.after(run)
         wake_at = self.wake_at if self.owner is None else run.now
-        row = index.changing(self.workflow, run, stands, self.owner, wake_at, run.seq - len(self._untallied))
+        row = index.changing(self.workflow, run, stands, self.owner, wake_at, tally.counted)
         if self.is_new and self._stands is None:
             write.rows.append((index.INSERT, (run.id, run.started_at, run.origin.parent, run.origin.caller, *row)))
         else:
@@ -140,12 +139,10 @@ class Lease:
         self._stands = stands
         return write
 
-    def _let_go(self, write: Write) -> None:
+    def _let_go(self, write: Write, tally: tallies.Tally) -> None:
         run, loaded = self.run, self._loaded
         if not run.origin.fork:
-            state, proposers = (loaded.tallied_state, loaded.proposers) if loaded else ("", {})
-            write.marks = tallies.marks(self.workflow, run, state, self._untallied, proposers)
-        self._untallied = []
+            write.tally = tallies.scope_of(self.workflow, run), tally
         if run.ended:
             if run.origin.parent:
                 write.rows.append((POST, (run.origin.parent, run.id, run.now, None)))

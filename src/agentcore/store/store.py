@@ -15,12 +15,12 @@ from agentcore.core.run import Run
 from agentcore.errors import InputError, NotFoundError, StoreError
 from agentcore.spec.workflow import Workflow
 from agentcore.store import index
-from agentcore.store.commits import Commits
+from agentcore.store.commits import Commits, who_has_mail
 from agentcore.store.database import AMONG, Database, Row, among
 from agentcore.store.index import RunFilter, RunSummary
 from agentcore.store.lease import POST, SHAPE, Loaded, decode_events
 from agentcore.store.sqlite import SqliteDatabase
-from agentcore.store.tallies import open_proposals
+from agentcore.store.tallies import Tally
 
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
@@ -131,8 +131,8 @@ class Store:
         snapshot_at, counted = (run.seq, run.visit or 1), summary.tallied - run.seq
         events = await self.events(summary.id, run.seq, summary.seq)
         fold(run.id, events[:counted], run)
-        loaded = Loaded(summary, run, events[counted:], run.state, *snapshot_at, open_proposals(run))
-        fold(run.id, loaded.untallied, run)
+        loaded = Loaded(summary, run, Tally.after(run), *snapshot_at)
+        loaded.tally.add(fold(run.id, events[counted:], run), events[counted:])
         if run.seq != summary.seq:
             raise _damaged(summary.id, f"{run.seq} of its {summary.seq} events were found")
         return loaded
@@ -147,8 +147,7 @@ class Store:
     async def with_mail(self, run_ids: Sequence[str]) -> list[str]:
         if not await self.fetch("SELECT 1 FROM mailbox LIMIT 1"):
             return []
-        rows = await self.fetch(f"SELECT DISTINCT run FROM mailbox WHERE run IN {AMONG}", (among(run_ids),))
-        return [run_id for (run_id,) in rows]
+        return [run_id for (run_id,) in await self.fetch(*who_has_mail(run_ids))]
 
     async def due(self, now: int, live: Collection[str], unbound: Collection[str], limit: int) -> list[RunSummary]:
         """Runs that could move, and that no live process is driving."""
