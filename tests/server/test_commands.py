@@ -57,7 +57,7 @@ def test_what_the_api_acknowledged_survives_a_kill_and_tokens_are_managed_from_t
         with admin.stream("GET", "/api/runs/r/stream") as stream:
             process.terminate()
             assert b"event: run" in stream.read()  # it is closed, and not cut off
-        assert process.wait() == 143
+        assert process.wait() == 0
 
 
 def test_a_short_token_will_do_only_on_loopback():

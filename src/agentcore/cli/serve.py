@@ -1,3 +1,6 @@
+import asyncio
+from contextlib import suppress
+
 import click
 
 from agentcore.cli.common import (
@@ -46,18 +49,19 @@ async def serve(
     from agentcore.store import releases
 
     workflows = [load(file) for file in files]
-    async with (
-        open_runtime(db, model=model, base_url=base_url, tools=tools, temporal=temporal) as runtime,
-        serving(runtime, workflows, host=host, port=port, allowed_hosts=allow_host) as server,
-    ):
-        deployed = await releases.names(runtime.store)
-        for workflow in workflows:
-            if workflow.name in deployed:
-                warn(f"'{workflow.name}' is also deployed. Runs started here use {workflow.entry}, and no release.")
-            if problem := runtime.setups.fresh(workflow).problem:
-                warn(f"Runs of '{workflow.name}' will be stored, and left for another worker. {problem}")
-        if as_json:
-            emit({"url": server.url, "token": server.generated_token})
-        else:
-            say(server.greeting)
-        await server.wait()
+    with suppress(asyncio.CancelledError):  # being told to stop is how a server ends
+        async with (
+            open_runtime(db, model=model, base_url=base_url, tools=tools, temporal=temporal) as runtime,
+            serving(runtime, workflows, host=host, port=port, allowed_hosts=allow_host) as server,
+        ):
+            deployed = await releases.names(runtime.store)
+            for workflow in workflows:
+                if workflow.name in deployed:
+                    warn(f"'{workflow.name}' is also deployed. Runs started here use {workflow.entry}, and no release.")
+                if problem := runtime.setups.fresh(workflow).problem:
+                    warn(f"Runs of '{workflow.name}' will be stored, and left for another worker. {problem}")
+            if as_json:
+                emit({"url": server.url, "token": server.generated_token})
+            else:
+                say(server.greeting)
+            await server.wait()
