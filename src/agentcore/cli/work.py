@@ -14,15 +14,13 @@ from agentcore.cli.common import asynchronous, console, emit, open_runtime, safe
 from agentcore.cli.rows import outage_notice
 from agentcore.core import events as e
 from agentcore.core.run import Run
-from agentcore.errors import AgentcoreError
 from agentcore.runtime.engine import log
 from agentcore.runtime.ids import now_ms
 from agentcore.runtime.runtime import Runtime
+from agentcore.runtime.worker import next_to_move
 from agentcore.spec.durations import format_time
 from agentcore.spec.workflow import Workflow
-from agentcore.store.index import RunSummary
 
-_END_OF_TIME = 2**62
 _SHORTEST_SLEEP_MS, _LONGEST_SLEEP_MS = 100, 1_000
 
 
@@ -104,7 +102,7 @@ async def _work_until_idle(runtime: Runtime, skipped: dict[str, str]) -> None:
     announced = None
     while True:
         skipped |= (await runtime.work()).skipped
-        if (run := await _next_to_move(runtime, skipped)) is None:
+        if (run := await next_to_move(runtime.engine, skipped)) is None:
             return
         due_in_ms = (run.wake_at or 0) - now_ms()
         if run.id != announced and due_in_ms > _LONGEST_SLEEP_MS:
@@ -113,16 +111,3 @@ async def _work_until_idle(runtime: Runtime, skipped: dict[str, str]) -> None:
                 f"Waiting for the timer of run {run.id}, due at {format_time(run.wake_at or 0)}. --once does not wait."
             )
         await asyncio.sleep(min(max(due_in_ms, _SHORTEST_SLEEP_MS), _LONGEST_SLEEP_MS) / 1000)
-
-
-async def _next_to_move(runtime: Runtime, skipped: dict[str, str]) -> RunSummary | None:
-    """The run that is due soonest, whoever drives it now, among those that this process could carry on."""
-    unbound: set[str] = set()
-    while due := await runtime.store.due(_END_OF_TIME, (), unbound, len(skipped) + 1):
-        if (run := next((run for run in due if run.id not in skipped), None)) is None:
-            return None
-        with suppress(AgentcoreError):
-            if not (await runtime.setups.stored(run.binding)).problem:
-                return run
-        unbound.add(run.binding)
-    return None

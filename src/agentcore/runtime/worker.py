@@ -11,6 +11,7 @@ from agentcore.runtime.scheduling import WorkReport
 from agentcore.store.index import RunSummary
 
 _CLAIMS_PER_ROUND = 500
+_END_OF_TIME = 2**62
 _LOOK_AGAIN_SECONDS = 30  # at what could not be bound or read
 
 
@@ -90,3 +91,16 @@ class Worker:
             self._unreadable.add(summary.id)
         if problem:
             self._report.skip(summary.id, problem)
+
+
+async def next_to_move(engine: Engine, skipped: dict[str, str]) -> RunSummary | None:
+    """The run that is due soonest, whoever drives it now, among those that this process could carry on."""
+    unbound: set[str] = set()
+    while due := await engine.store.due(_END_OF_TIME, (), unbound, len(skipped) + 1):
+        if (run := next((run for run in due if run.id not in skipped), None)) is None:
+            return None
+        with suppress(AgentcoreError):
+            if not (await engine.setups.stored(run.binding)).problem:
+                return run
+        unbound.add(run.binding)
+    return None
