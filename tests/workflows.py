@@ -4,6 +4,8 @@ import asyncio
 import textwrap
 
 import agentcore
+from agentcore.scenarios.hints import Hints
+from agentcore.scenarios.walk import Walk
 
 
 def workflow(body, folder="."):
@@ -60,3 +62,7 @@ async def worked(runtime, run_id, condition):
     finally:
         worker.cancel()
         await asyncio.gather(worker, return_exceptions=True)
+
+
+def random_run(flow, seed):
+    return Walk(flow, Hints(flow), seed).finish()

@@ -10,11 +10,10 @@ from agentcore.control.difference import differences
 from agentcore.control.journals import Journal
 from agentcore.control.replay import verify
 from agentcore.core.pending import status
-from agentcore.scenarios.walk import random_run
 from agentcore.store.index import RunSummary
 from tests.control.shop import LOWER_LIMIT, NO_PROPERTY, approved
 from tests.outside import ROOT
-from tests.workflows import model, workflow
+from tests.workflows import model, random_run, workflow
 
 EXAMPLES = sorted(path for path in ROOT.glob("examples/*/*.yaml") if len(path.suffixes) == 1)
 

@@ -13,10 +13,10 @@ from agentcore.scenarios.garbage import Garbage
 from agentcore.scenarios.hints import Hints
 from agentcore.scenarios.simulator import DEFAULT_NOW, simulate
 from agentcore.scenarios.suite import run_scenarios
-from agentcore.scenarios.walk import random_run
 from agentcore.spec.fields import Field
 from agentcore.spec.loader import loads
 from tests.scenarios.workflows import EVERYTHING, REFUND, everything
+from tests.workflows import random_run
 
 NEEDS_APPROVAL = (
     '  properties: [{ name: approved, tool: pay, onlyWhen: "context.cents < 5000 || has(context.approved)" }]'

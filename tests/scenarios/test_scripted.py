@@ -8,9 +8,9 @@ from agentcore.models.client import LLMResponse, ModelUnavailableError
 from agentcore.runtime.setups import Script
 from agentcore.scenarios.export import as_scenario
 from agentcore.scenarios.suite import run_scenarios
-from agentcore.scenarios.walk import random_run
 from agentcore.spec.loader import loads
 from tests.scenarios.workflows import EVERYTHING, REFUND, everything, yaml
+from tests.workflows import random_run
 
 refund = loads(REFUND, ".")
 

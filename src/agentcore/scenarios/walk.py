@@ -211,7 +211,3 @@ class Walk:
             case _:
                 values[name] = garbage.invalid(step.writable[name], name)
         return values
-
-
-def random_run(workflow: Workflow, seed: str | int) -> Simulation:
-    return Walk(workflow, Hints(workflow), seed).finish()
