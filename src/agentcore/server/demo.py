@@ -103,7 +103,7 @@ async def _fill(runtime: Runtime, models: _Models) -> None:
         for file in (INCIDENT_FILE, REFUND_FILE, TRIAGE_FILE):
             await runtime.deploy(file, by="demo")
         for step in range(_STEPS):
-            behind.minutes = (_STEPS - step) * _STEP_MINUTES - chance.randint(0, 2)
+            behind.minutes = (_STEPS - step) * _STEP_MINUTES
             models.mistakes = 0.55 if step in _BAD_SPELL else 0.05
             if step == _CANARY_STEP:
                 canary = loads(stricter, REFUND_FILE.parent, "refund-2.yaml")
