@@ -14,7 +14,7 @@ from pathlib import Path
 import agentcore
 from agentcore.demo import INCIDENT_FILE
 from agentcore.scenarios.format import write_scenarios
-from agentcore.scenarios.walk import random_run
+from tests.workflows import random_run
 
 SCENARIOS = 1_000
 FUZZ_RUNS = 2_000

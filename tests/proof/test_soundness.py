@@ -4,9 +4,9 @@ from dataclasses import replace
 from agentcore.proof.check import check
 from agentcore.proof.generate import cover
 from agentcore.scenarios.suite import run_scenarios
-from agentcore.scenarios.walk import random_run
 from tests.generated_workflows import generated
 from tests.proof.audit import contradictions
+from tests.workflows import random_run
 
 
 def test_no_run_contradicts_a_report_on_a_generated_workflow():
